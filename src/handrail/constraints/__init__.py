@@ -1,0 +1,1 @@
+"""Front ends: what a constraint can be written in."""

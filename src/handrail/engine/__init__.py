@@ -1,0 +1,1 @@
+"""Vocabulary trie, automata, masks and matcher. Knows nothing of JSON or of models."""

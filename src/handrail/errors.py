@@ -1,0 +1,29 @@
+"""Every error Handrail raises on purpose."""
+
+
+class HandrailError(Exception):
+    """The base of all Handrail's errors."""
+
+
+class ConstraintError(HandrailError):
+    """A constraint is malformed, unsupported, unsatisfiable or over a limit. The message names the place."""
+
+
+class LimitError(ConstraintError):
+    """A constraint needs more than one of the limits in `handrail.limits` allows."""
+
+
+class BudgetError(ConstraintError):
+    """No valid output was found that fits in `max_tokens`; `needed` is a budget that would do."""
+
+    def __init__(self, message: str, needed: int | None = None) -> None:
+        super().__init__(message)
+        self.needed = needed
+
+
+class DeadEndError(HandrailError):
+    """No token is allowed. Raised in place of an empty mask or a NaN."""
+
+
+class VocabularyError(HandrailError):
+    """A tokenizer cannot be mapped exactly to bytes, or a vocabulary is malformed."""
