@@ -27,3 +27,15 @@ class DeadEndError(HandrailError):
 
 class VocabularyError(HandrailError):
     """A tokenizer cannot be mapped exactly to bytes, or a vocabulary is malformed."""
+
+
+class ModelError(HandrailError):
+    """A model cannot be loaded, or gave scores that are not numbers."""
+
+
+class RequestError(HandrailError):
+    """A prompt, option or file cannot be used as given."""
+
+
+class WorkLimitError(HandrailError):
+    """A decoding method reached its work limit before it had an answer it could stand by."""
