@@ -1,5 +1,7 @@
 """Every error Handrail raises on purpose."""
 
+from typing import Any
+
 
 class HandrailError(Exception):
     """The base of all Handrail's errors."""
@@ -39,3 +41,19 @@ class RequestError(HandrailError):
 
 class WorkLimitError(HandrailError):
     """A decoding method reached its work limit before it had an answer it could stand by."""
+
+
+class PolicyError(HandrailError):
+    """A guard's policy has a mistake. The message names the rule and the key."""
+
+
+class CheckError(HandrailError):
+    """A guard's check could not decide, so its rule fires. The message never quotes the checked text."""
+
+
+class GuardError(HandrailError):
+    """A rule whose action is `raise` fired; `verdict` is the `Verdict`."""
+
+    def __init__(self, message: str, verdict: Any = None) -> None:
+        super().__init__(message)
+        self.verdict = verdict
