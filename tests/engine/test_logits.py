@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail.engine.logits import allocate_mask, apply_mask, masked_softmax
+from handrail.engine.logits import allocate_mask, apply_mask, masked_copy, masked_softmax
 from handrail.errors import DeadEndError, HandrailError
 
 DTYPES = [np.float64, np.float32, np.float16, torch.float32, torch.float16, torch.bfloat16]
@@ -70,8 +70,12 @@ def test_masking_matches_a_token_by_token_oracle(make, share, size, width):
         [logit if token_id in kept else -math.inf for token_id, logit in enumerate(row)]
         for row, kept in zip(logits.tolist(), allowed, strict=True)
     ]
+    before = logits.tolist()
+    copy, dead_rows = masked_copy(logits, mask_of(size, *allowed))
+    assert (copy.tolist(), dead_rows, logits.tolist()) == (expected, [], before)
     apply_mask(logits, mask_of(size, *allowed))
     assert logits.tolist() == expected
+    assert masked_copy(make(before), mask_of(size, *allowed))[0].tolist() == expected
 
 
 def test_a_banned_nan_or_infinity_is_masked(make):
@@ -90,8 +94,15 @@ def test_strided_logits_a_single_row_and_a_torch_mask_work(make):
 @pytest.mark.parametrize("function", [apply_mask, masked_softmax])
 @pytest.mark.parametrize("allowed", [[], [1], [1, 2], [7]])
 def test_a_row_with_nothing_left_is_a_dead_end(make, function, allowed):
-    with pytest.raises(DeadEndError):
-        function(make([[0, 0, 0], [0, -math.inf, -math.inf]]), mask_of(8, [0], allowed))
+    values = [[0, 0, 0], [0, -math.inf, -math.inf]]
+    logits = make(values)
+    with pytest.raises(DeadEndError, match="row 1"):
+        function(logits, mask_of(8, [0], allowed))
+    assert logits.tolist() == values
+
+
+def test_one_allowed_logit_above_minus_infinity_is_enough(make):
+    assert masked_softmax(make([[-math.inf, 0, 0]]), mask_of(3, [0, 2]))[0].tolist() == [[0, 0, 1]]
 
 
 def test_nan_logits_are_an_error_and_not_a_distribution(make):

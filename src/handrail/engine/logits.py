@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from handrail.engine import logits_cpu
 from handrail.errors import DeadEndError, HandrailError
 
 if TYPE_CHECKING:
@@ -30,17 +31,42 @@ def allocate_mask(rows: int, vocabulary_size: int) -> Bitmask:
 def apply_mask(logits: Logits, bitmask: Bitmask | torch.Tensor) -> None:
     """Set each banned logit, and each column past the mask, to -inf in place.
 
-    Raises DeadEndError if a row has no allowed token, or only ones whose logit is -inf already.
+    Raises DeadEndError, with nothing changed, if a row has no allowed logit above -inf. A GPU is not waited
+    for, so there only an empty row of a mask in main memory is caught.
     """
-    allowed = _unpack(bitmask, logits.shape)
-    if isinstance(logits, np.ndarray):
-        np.copyto(logits, -np.inf, where=~allowed)
-        stuck = logits.max(axis=-1) == -np.inf
+    if _is_on_cpu(logits):
+        scores, words = _as_rows(logits), _as_words(bitmask, logits)
+        _refuse(logits_cpu.dead_ends(scores, words))
+        logits_cpu.mask(scores, words, scores)
+        return
+    if _is_on_cpu(bitmask):
+        _refuse(np.flatnonzero(~_as_words(bitmask, logits).any(axis=1)).tolist())
+    apply_mask_unchecked(logits, bitmask)
+
+
+def apply_mask_unchecked(logits: Logits, bitmask: Bitmask | torch.Tensor) -> None:
+    """Like `apply_mask`, for servers, where one request's dead end must not fail the batch."""
+    if isinstance(logits, np.ndarray) or logits.is_cpu:
+        scores = _as_rows(logits)
+        logits_cpu.mask(scores, _as_words(bitmask, logits), scores)
     else:
-        logits.masked_fill_(sys.modules["torch"].from_numpy(~allowed).to(logits.device), -math.inf)
-        stuck = logits.amax(dim=-1) == -math.inf
-    if stuck.any():
-        raise DeadEndError("no allowed token has a logit above -inf")
+        from handrail.engine import logits_gpu
+
+        _check_fit(bitmask, logits)
+        logits_gpu.mask(logits, bitmask)
+
+
+def masked_copy(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Logits, list[int]]:
+    """Return masked logits, and the rows that have nothing left above -inf. Waits for a GPU."""
+    masked: Logits = _library(logits).empty_like(logits)
+    if isinstance(masked, np.ndarray) or masked.is_cpu:
+        scores, words = _as_rows(logits), _as_words(bitmask, logits)
+        logits_cpu.mask(scores, words, _as_rows(masked))
+        return masked, logits_cpu.dead_ends(scores, words)
+    masked[...] = logits
+    apply_mask_unchecked(masked, bitmask)
+    peaks = masked.amax(dim=-1).reshape(-1).tolist()
+    return masked, [row for row, peak in enumerate(peaks) if peak == -math.inf]
 
 
 def masked_softmax(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Logits, Logits]:
@@ -48,13 +74,13 @@ def masked_softmax(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Log
 
     The logits are left untouched. Results are of the same library and device, in at least float32.
     """
-    library: Any = np if isinstance(logits, np.ndarray) else sys.modules["torch"]
+    library = _library(logits)
     source = logits if isinstance(logits, np.ndarray) else logits.detach()
     raw = library.asarray(source, dtype=library.promote_types(logits.dtype, library.float32), copy=True)
     # An overflowed +inf would turn into NaN when the row's peak is subtracted.
     library.clip(raw, None, library.finfo(raw.dtype).max / 2, out=raw)
-    weights = library.asarray(raw, copy=True)
-    apply_mask(weights, bitmask)
+    weights, dead_rows = masked_copy(raw, bitmask)
+    _refuse(dead_rows)
     allowed_peak, allowed_total = _exponentiate(weights, library)
     raw_peak, raw_total = _exponentiate(raw, library)
     if library.isnan(raw_peak).any():
@@ -72,11 +98,41 @@ def _exponentiate(scores: Any, library: Any) -> tuple[Any, Any]:
     return peak, scores.sum(axis=-1, keepdims=True)
 
 
-def _unpack(bitmask: Bitmask | torch.Tensor, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    words = np.atleast_2d(bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu().numpy())
-    if words.dtype != np.int32:
-        raise HandrailError(f"a mask holds int32 words, not {words.dtype}; make it with allocate_mask")
-    if len(shape) not in (1, 2) or words.shape[:-1] != (math.prod(shape[:-1]),):
-        raise HandrailError(f"logits of shape {tuple(shape)} do not fit a mask of shape {words.shape}")
-    packed = np.ascontiguousarray(words).view(np.uint8)
-    return np.unpackbits(packed, axis=1, count=shape[-1], bitorder="little").view(np.bool_).reshape(shape)
+def _refuse(dead_rows: list[int]) -> None:
+    if dead_rows:
+        raise DeadEndError(f"row {dead_rows[0]} has no allowed token whose logit is above -inf")
+
+
+def _library(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def _is_on_cpu(array: Any) -> bool:
+    return isinstance(array, np.ndarray) or array.is_cpu
+
+
+def _as_rows(logits: Any) -> NDArray[Any]:
+    """Return a two-dimensional NumPy view."""
+    if not isinstance(logits, np.ndarray):
+        library = _library(logits)
+        logits = logits.detach()
+        logits = (logits.view(library.int16) if logits.dtype == library.bfloat16 else logits).numpy()
+    return np.atleast_2d(logits)
+
+
+def _as_words(bitmask: Any, logits: Any) -> Bitmask:
+    _check_fit(bitmask, logits)
+    return np.ascontiguousarray(
+        np.atleast_2d(bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu().numpy())
+    )
+
+
+def _check_fit(bitmask: Any, logits: Any) -> None:
+    if bitmask.dtype != _library(bitmask).int32:
+        raise HandrailError(f"a mask holds int32 words, not {bitmask.dtype}; make it with allocate_mask")
+    if not (logits.dtype.kind == "f" if isinstance(logits, np.ndarray) else logits.is_floating_point()):
+        raise HandrailError(f"logits of type {logits.dtype} cannot hold -inf")
+    if {logits.ndim, bitmask.ndim} - {1, 2} or math.prod(logits.shape[:-1]) != math.prod(bitmask.shape[:-1]):
+        raise HandrailError(
+            f"logits of shape {tuple(logits.shape)} do not fit a mask of shape {tuple(bitmask.shape)}"
+        )
