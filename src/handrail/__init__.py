@@ -1,1 +1,37 @@
 """Make a language model's output obey rules, and see what that did to the answer."""
+
+from handrail.constraints import Constraint, ban, choice, json_schema, optional, regex, repeat, special, text
+from handrail.engine.logits import allocate_mask, apply_mask, masked_softmax
+from handrail.engine.matcher import Matcher
+from handrail.engine.vocabulary import Vocabulary
+from handrail.errors import (
+    BudgetError,
+    ConstraintError,
+    DeadEndError,
+    HandrailError,
+    LimitError,
+    VocabularyError,
+)
+
+__all__ = [
+    "BudgetError",
+    "Constraint",
+    "ConstraintError",
+    "DeadEndError",
+    "HandrailError",
+    "LimitError",
+    "Matcher",
+    "Vocabulary",
+    "VocabularyError",
+    "allocate_mask",
+    "apply_mask",
+    "ban",
+    "choice",
+    "json_schema",
+    "masked_softmax",
+    "optional",
+    "regex",
+    "repeat",
+    "special",
+    "text",
+]

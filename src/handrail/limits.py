@@ -1,0 +1,42 @@
+"""Limits on size and work. Each is far above real use; past one, Handrail raises `LimitError`."""
+
+from typing import Final
+
+SOURCE_CHARACTERS: Final = 10_000_000
+"""Characters in one regex, grammar or schema text."""
+
+PATTERN_NESTING: Final = 100
+"""Groups inside groups in a regex or grammar rule."""
+
+REPEAT_COUNT: Final = 1_000_000_000
+"""The largest number in a counted repeat."""
+
+SCHEMA_VALUES: Final = 1_000_000
+"""JSON values in one schema, with its other documents."""
+
+SCHEMA_NESTING: Final = 10_000
+"""Arrays and objects inside one another in a schema."""
+
+NUMBER_DIGITS: Final = 400
+"""Digits in a schema's number, written without an exponent."""
+
+EVALUATING_BRANCHES: Final = 2_000
+"""Branches that one `unevaluatedProperties` or `unevaluatedItems` depends on."""
+
+LOGIC_NESTING: Final = 100
+"""`$ref`, `allOf` and the like applied to one value, or compositions, inside one another."""
+
+OUTPUT_NESTING: Final = 4_096
+"""Arrays and objects inside one another in the output."""
+
+CHECKED_NESTING: Final = 100
+"""Nesting in an output value that is compared or checked whole, such as an item under `uniqueItems`."""
+
+SEARCH_STATES: Final = 50_000
+"""Automaton states visited to decide whether intersected or negated patterns can still match."""
+
+STEP_WORK: Final = 200_000
+"""Parser threads followed to compute one mask or take one token."""
+
+CACHE_BYTES: Final = 64 << 20
+"""Automata shared by all constraints. Each vocabulary keeps as much again in masks."""

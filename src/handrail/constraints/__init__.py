@@ -1,1 +1,21 @@
 """Front ends: what a constraint can be written in."""
+
+from handrail.constraints.bans import Ban, ban
+from handrail.constraints.base import Constraint, Mismatch
+from handrail.constraints.composition import optional, repeat
+from handrail.constraints.json_constraint import json_schema
+from handrail.constraints.regular import choice, regex, special, text
+
+__all__ = [
+    "Ban",
+    "Constraint",
+    "Mismatch",
+    "ban",
+    "choice",
+    "json_schema",
+    "optional",
+    "regex",
+    "repeat",
+    "special",
+    "text",
+]

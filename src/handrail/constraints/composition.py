@@ -1,0 +1,283 @@
+"""Sequences, alternatives, repeats and intersections of constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from handrail.constraints.bans import Ban
+from handrail.constraints.base import Constraint, Setting, Span, strings
+from handrail.constraints.regular import FreeText, Regular, regex
+from handrail.engine import operators
+from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.filters import Filter
+from handrail.engine.operators import ANYTHING
+from handrail.engine.sequences import ChoicePart, RegularPart, RepeatPart, SequencePart
+from handrail.engine.threads import Part
+from handrail.errors import ConstraintError, LimitError
+from handrail.limits import LOGIC_NESTING, REPEAT_COUNT
+
+Operand = Constraint | str
+Piece = tuple[Constraint, int, int]
+"""A member, and the span of the text that it matched."""
+
+
+def literal(text: str) -> Constraint:
+    return Regular(operators.literal(strings(text, "literal text")[0]), literal, text)
+
+
+class Composite(Constraint):
+    def __init__(self, builder: Callable[..., Constraint], members: list[Constraint], **options: Any) -> None:
+        super().__init__(builder, *members, **options)
+        self._members = members
+        self._special_names = frozenset().union(*(member._special_names for member in members))
+        self._depth = 1 + max(member._depth for member in members)
+        self._languages: dict[frozenset[str] | None, Expression | None] = {}
+        if self._depth > LOGIC_NESTING:
+            raise LimitError(f"constraints nest over {LOGIC_NESTING} deep (LOGIC_NESTING)")
+        if not isinstance(self, AllOf) and any(member._banned_ids for member in members):
+            raise ConstraintError("a ban on token ids covers the whole output: write (a + b) & ban")
+
+    def _combine(self, languages: list[Expression]) -> Expression:
+        raise NotImplementedError
+
+    def _assemble(self, setting: Setting) -> Part:
+        raise NotImplementedError
+
+    def _pieces(self, text: str) -> list[Piece]:
+        raise NotImplementedError
+
+    def _language(self, specials: frozenset[str] | None) -> Expression | None:
+        if specials not in self._languages:
+            languages = [member._language(specials) for member in self._members]
+            regular = [language for language in languages if language is not None]
+            self._languages[specials] = self._combine(regular) if len(regular) == len(languages) else None
+        return self._languages[specials]
+
+    def _build(self, setting: Setting) -> Part:
+        return (
+            self._assemble(setting) if self._language(setting.specials) is None else super()._build(setting)
+        )
+
+    @property
+    def bans(self) -> tuple[Ban, ...]:
+        return tuple(dict.fromkeys(ban for member in self._members for ban in member.bans))
+
+    def json_spans(self, text: str) -> list[Span]:
+        return [
+            (start + first, start + last)
+            for member, start, stop in self._pieces(text)
+            for first, last in member.json_spans(text[start:stop])
+        ]
+
+    def _values(self, text: str) -> list[Any]:
+        return [
+            member._value(text[start:stop])
+            for member, start, stop in self._pieces(text)
+            if member is not _GAP
+        ]
+
+
+def _split(
+    text: str, member_at: Callable[[int], Constraint | None], can_stop: Callable[[int], bool]
+) -> list[Piece]:
+    """Cut a text into matches of one member after another, earlier ones taking as much as they can."""
+    pending: list[tuple[int, int, Any]] = [(0, 0, None)]
+    tried: set[tuple[int, int]] = set()
+    while pending:
+        index, start, trail = pending.pop()
+        if start == len(text) and can_stop(index):
+            pieces: list[Piece] = []
+            while trail is not None:
+                piece, trail = trail
+                pieces.append(piece)
+            return pieces[::-1]
+        member = member_at(index)
+        if member is not None and (index, start) not in tried:
+            tried.add((index, start))
+            stops = [stop for stop in member._ends(text, start) if stop > start or not can_stop(index)]
+            pending += [(index + 1, stop, ((member, start, stop), trail)) for stop in stops]
+    return []
+
+
+_GAP = regex(r"[ \t\r\n]{0,8}")
+
+
+class Sequence(Composite):
+    def __init__(self, members: list[Constraint]) -> None:
+        spaced = members[:1]
+        for member in members[1:]:
+            # Models leave a blank line between their reasoning and their answer.
+            follows_marker = isinstance(spaced[-1], FreeText) and spaced[-1]._special_names
+            spaced += [_GAP, member] if follows_marker and member._is_json else [member]
+        super().__init__(sequence, spaced)
+        self._call = (sequence, tuple(members), {})
+        self._begins_with_break = members[0]._begins_with_break
+        self._is_json = members[0]._is_json
+
+    def _combine(self, languages: list[Expression]) -> Expression:
+        return operators.sequence(languages)
+
+    def _assemble(self, setting: Setting) -> Part:
+        parts: list[Part] = []
+        regular: list[Expression] = []  # neighbours read as one lexeme
+        runs_on = setting.runs_on
+        for member in reversed(self._members):
+            language = member._language(setting.specials)
+            if language is not None and member is not _GAP:
+                regular.insert(0, language)
+                continue
+            if regular:
+                parts.append(RegularPart(operators.sequence(regular), setting.ban, runs_on))
+                regular, runs_on = [], True
+            parts.append(member._build(replace(setting, runs_on=runs_on)))
+            runs_on = member is not _GAP and not member._begins_with_break
+        if regular:
+            parts.append(RegularPart(operators.sequence(regular), setting.ban, runs_on))
+        return SequencePart(parts[::-1])
+
+    def _pieces(self, text: str) -> list[Piece]:
+        count = len(self._members)
+        return _split(text, lambda index: self._members[index] if index < count else None, count.__eq__)
+
+    def _value(self, text: str) -> tuple[Any, ...]:
+        return tuple(self._values(text))
+
+
+class OneOf(Composite):
+    def __init__(self, members: list[Constraint]) -> None:
+        super().__init__(one_of, members)
+        self._begins_with_break = all(member._begins_with_break for member in members)
+        self._is_json = any(member._is_json for member in members)
+
+    def _combine(self, languages: list[Expression]) -> Expression:
+        return operators.either(languages)
+
+    def _assemble(self, setting: Setting) -> Part:
+        languages = [member._language(setting.specials) for member in self._members]
+        regular = operators.either([language for language in languages if language is not None])
+        others = [
+            member for member, language in zip(self._members, languages, strict=True) if language is None
+        ]
+        return ChoicePart(
+            [RegularPart(regular, setting.ban, setting.runs_on), *(m._build(setting) for m in others)]
+        )
+
+    def _pieces(self, text: str) -> list[Piece]:
+        return [(member, 0, len(text)) for member in self._members if member.matches(text)][:1]
+
+    def _value(self, text: str) -> Any:
+        return self._values(text)[0]
+
+
+class Repeated(Composite):
+    def __init__(self, member: Constraint, low: int, high: int | None, is_optional: bool) -> None:
+        if is_optional:
+            super().__init__(optional, [member])
+        else:
+            super().__init__(repeat, [member], min=low, max=high)
+        self._low, self._high = low, UNBOUNDED if high is None else high
+        self._is_optional = is_optional
+        self._begins_with_break = low > 0 and member._begins_with_break
+
+    def _combine(self, languages: list[Expression]) -> Expression:
+        return operators.repeat(languages[0], self._low, self._high)
+
+    def _assemble(self, setting: Setting) -> Part:
+        member = self._members[0]
+        runs_on = setting.runs_on or (self._high > 1 and not member._begins_with_break)
+        part = RepeatPart(member._build(replace(setting, runs_on=runs_on)), self._low, self._high)
+        return part if setting.runs_on else setting.closed(part)
+
+    def _pieces(self, text: str) -> list[Piece]:
+        return _split(text, lambda index: self._members[0] if index < self._high else None, self._low.__le__)
+
+    def _value(self, text: str) -> Any:
+        values = self._values(text)
+        return values if not self._is_optional else values[0] if values else None
+
+
+class AllOf(Composite):
+    """`subject` is the member that gives the value. The others are all regular, or all bans."""
+
+    def __init__(self, members: list[Constraint]) -> None:
+        super().__init__(all_of, members)
+        self._banned_ids = frozenset().union(*(member._banned_ids for member in members))
+        self._own_bans = [member for member in members if isinstance(member, Ban)]
+        self._others = [member for member in members if not isinstance(member, Ban)]
+        self._subject = (self._others or members)[0]
+        self._begins_with_break, self._is_json = self._subject._begins_with_break, self._subject._is_json
+        if len(self._others) > 1:
+            self._special_names = frozenset()  # an intersection reads markers as text
+            for member in self._others:
+                if member._language(None) is None:
+                    raise ConstraintError(
+                        f"{member!r} is not regular, so it can be intersected only with a ban"
+                    )
+        self._part()
+
+    def _restrict(self, language: Expression) -> Expression:
+        for ban in self._own_bans:
+            language = ban.restrict(language)
+        return language
+
+    def _language(self, specials: frozenset[str] | None) -> Expression | None:
+        languages = [member._language(specials if self._special_names else None) for member in self._others]
+        regular = [language for language in languages if language is not None]
+        return self._restrict(operators.both(regular)) if len(regular) == len(languages) else None
+
+    def _assemble(self, setting: Setting) -> Part:
+        clean = self._restrict(ANYTHING if setting.ban is None else setting.ban.clean)
+        if setting.ban is not None and (setting.runs_on or not self._begins_with_break):
+            raise ConstraintError(f"a ban cannot be enforced across the edges of {self!r}, which has its own")
+        return setting.set_apart(
+            self._subject._build(Setting(setting.specials, None if clean is ANYTHING else Filter(clean)))
+        )
+
+    def _pieces(self, text: str) -> list[Piece]:
+        return [(self._subject, 0, len(text))]
+
+    def _value(self, text: str) -> Any:
+        return self._subject._value(text)
+
+
+def _operands(given: tuple[Operand, ...], kind: type | None = None) -> list[Constraint]:
+    """As constraints, with those of the same `kind` spliced in."""
+    members: list[Constraint] = []
+    for operand in given:
+        if not isinstance(operand, Constraint | str):
+            raise ConstraintError(f"expected a constraint or a string, not {type(operand).__name__}")
+        if isinstance(operand, Composite) and type(operand) is kind:
+            members += [member for member in operand._members if member is not _GAP]
+        else:
+            members.append(literal(operand) if isinstance(operand, str) else operand)
+    return members
+
+
+def sequence(*members: Operand) -> Constraint:
+    """`a + b`"""
+    return Sequence(_operands(members, Sequence))
+
+
+def one_of(*members: Operand) -> Constraint:
+    """`a | b`"""
+    return OneOf(_operands(members, OneOf))
+
+
+def all_of(*members: Operand) -> Constraint:
+    """`a & b`"""
+    return AllOf(_operands(members, AllOf))
+
+
+def optional(member: Operand) -> Constraint:
+    """The member or nothing; its value is then None."""
+    return Repeated(_operands((member,))[0], 0, 1, True)
+
+
+def repeat(member: Operand, min: int = 0, max: int | None = None) -> Constraint:
+    """The member `min` to `max` times; its value is a list."""
+    most = min if max is None else max
+    if not (isinstance(min, int) and isinstance(most, int) and 0 <= min <= most <= REPEAT_COUNT):
+        raise ConstraintError(f"a repeat needs whole numbers with 0 <= min <= max <= {REPEAT_COUNT:,}")
+    return Repeated(_operands((member,))[0], min, max, False)

@@ -1,0 +1,1 @@
+"""JSON Schema as a streaming validator: read, normalise, prove live, then write."""

@@ -1,0 +1,324 @@
+"""The continuations inside an object."""
+
+from __future__ import annotations
+
+import json
+from typing import Final, final
+
+from handrail.constraints.schema.nodes import Node
+from handrail.constraints.schema.object_plans import ObjectPlan, Tally, indices
+from handrail.constraints.schema.policy import Punctuation
+from handrail.constraints.schema.writer import Container, ValueStart, Writer
+from handrail.engine.analysis import is_open
+from handrail.engine.cache import new_id
+from handrail.engine.expression import UNBOUNDED
+from handrail.engine.lexeme import Lexeme
+from handrail.engine.quoted_sets import EVERY_WORD, Listed, unlisted
+from handrail.engine.text import quoted_lexeme
+from handrail.engine.threads import Continuation, Expansion, Position
+from handrail.engine.words import Words, with_word
+
+_BLOCK: Final = 60  # keys in one lexeme: writing one key changes one block, and the rest keep their scans
+_MEMO_ENTRIES: Final = 1024
+
+
+def decode_string(body: bytes) -> str:
+    """The text of a string's bytes, from after its opening quote through its closing one."""
+    text: str = json.loads(b'"' + body) if b"\\" in body else body[:-1].decode()
+    return text
+
+
+@final
+class Offer:
+    """What may come next: named keys, as a mask; other keys, by region; or the closing brace."""
+
+    def __init__(self, names: int, regions: list[int], can_close: bool) -> None:
+        self.names = names
+        self.regions = regions
+        self.can_close = can_close
+        self.lexemes: list[Lexeme] | None = None
+
+
+@final
+class ObjectWriter(Container):
+    def __init__(self, writer: Writer, plan: ObjectPlan) -> None:
+        super().__init__(writer, plan.rule)
+        self.plan = plan
+        self._usable = -1
+        self._gate = 0
+        self._chains: list[list[int]] = []
+        self._chain_masks: list[int] = []
+        self._counts_matter = True
+        self._offers: dict[object, Offer] = {}
+        self._blocks: dict[int, Lexeme] = {}
+        self._bound = -1
+
+    def is_checked(self) -> bool:
+        if len(self.plan.rule.others) > 1 or self.plan.rule.witnesses:
+            self.plan.regions()  # may find too many
+        return self.plan.is_checked
+
+    def open(self, then: Continuation, depth: int, out: Expansion) -> None:
+        marks = self.writer.policy.punctuation(depth)
+        out.emit(
+            marks.open_object, Members(self, self.plan.start, self.plan.declared, False, then, depth, marks)
+        )
+
+    def _prepare(self) -> None:
+        plan, rule, prover = self.plan, self.plan.rule, self.writer.prover
+        if self.writer.policy.is_ordered and rule.ordered:
+            self._gate = plan.mask(rule.ordered)
+            chains = _key_chains(rule.orders, set(rule.ordered))
+            self._chain_masks = [plan.mask(chain) for chain in chains]
+            self._chains = [[plan.index(name) for name in chain] for chain in chains]
+        self._counts_matter = rule.low > 0 or rule.high < UNBOUNDED or bool(rule.witnesses)
+        for region in plan.regions():
+            self._counts_matter = self._counts_matter or not is_open(region.keys)
+        live = plan.every_name()
+        for index, node in enumerate(plan.nodes):
+            if not prover.is_live(node):
+                live ^= 1 << index
+        if rule.implies:
+            live = sum([1 << index for index in indices(live) if not plan.with_implied(1 << index) & ~live])
+        self._usable = live
+
+    def offer(self, tally: Tally) -> Offer:
+        if self._usable < 0:
+            self._prepare()
+        key: object = tally.used
+        if self._counts_matter:
+            key = (tally.used, tally.pending, tally.by_region)
+        offer = self._offers.get(key)
+        if offer is None:
+            if len(self._offers) > _MEMO_ENTRIES:
+                self._offers = {}
+            offer = self._offers[key] = self._make_offer(tally)
+        return offer
+
+    def _make_offer(self, tally: Tally) -> Offer:
+        plan, rule, prover = self.plan, self.plan.rule, self.writer.prover
+        names = self._usable & ~tally.used
+        for number, chain_mask in enumerate(self._chain_masks):
+            if names & chain_mask:
+                names &= ~(chain_mask ^ 1 << self._chains[number][(tally.used & chain_mask).bit_count()])
+        regions: list[int] = []
+        if not self._gate & ~tally.used:
+            for number, region in enumerate(plan.regions()):
+                if prover.is_live(region.node) and plan.spare(tally, number, 1):
+                    regions.append(number)
+        missing = tally.needed & ~tally.used
+        if tally.pending or (rule.implies and rule.high < UNBOUNDED):
+            names = sum([1 << index for index in indices(names) if self.named_values(tally, index)])
+            regions = [number for number in regions if self.other_values(tally, number)]
+        elif rule.high < UNBOUNDED and tally.count + missing.bit_count() >= rule.high:
+            names, regions = names & missing, []
+        return Offer(names, regions, not missing and not tally.pending and tally.count >= rule.low)
+
+    def named_values(self, tally: Tally, index: int) -> list[tuple[Node, Tally]]:
+        plan = self.plan
+        after = plan.after_name(tally, index)
+        return plan.outcomes(after, plan.nodes[index], plan.witnessed_by(index), self.writer.prover)
+
+    def other_values(self, tally: Tally, number: int) -> list[tuple[Node, Tally]]:
+        region = self.plan.regions()[number]
+        return self.plan.outcomes(
+            self.plan.after_other(tally, number), region.node, region.witnesses, self.writer.prover
+        )
+
+    def name_lexemes(self, offer: Offer) -> list[Lexeme]:
+        if offer.lexemes is None:
+            names = self.plan.names
+            lexemes: list[Lexeme] = []
+            rest, start = offer.names, 0
+            while rest:
+                allowed = rest & ((1 << _BLOCK) - 1)
+                if allowed & (allowed - 1):
+                    lexemes.append(self._block(start, allowed))
+                elif allowed:
+                    index = start + allowed.bit_length() - 1
+                    lexemes.append(Listed(names, index, index + 1, 0, EVERY_WORD, True, 0))
+                rest, start = rest >> _BLOCK, start + _BLOCK
+            offer.lexemes = lexemes
+        return offer.lexemes
+
+    def _block(self, start: int, allowed: int) -> Lexeme:
+        key = start << _BLOCK | allowed
+        lexeme = self._blocks.get(key)
+        if lexeme is None:
+            if len(self._blocks) > _MEMO_ENTRIES:
+                self._blocks = {}
+            names = self.plan.names
+            lexeme = Listed(names, start, min(start + _BLOCK, len(names)), 0, allowed, True, new_id())
+            self._blocks[key] = lexeme
+        return lexeme
+
+    def bound(self) -> int:
+        """Enough for any one more member, and then for whatever the object still needs."""
+        if self._bound < 0:
+            plan, rule, sizer = self.plan, self.plan.rule, self.writer.sizer
+            wanted = [node for _, node in rule.witnesses]
+            sizes = [plan.name_size(index, node, sizer) for index, node in enumerate(plan.nodes)]
+            sizes += [plan.other_size(region, region.node, sizer) for region in plan.regions()]
+            sizes = [size for size in sizes if size < UNBOUNDED]
+            if wanted:
+                self._bound = UNBOUNDED >> 10  # no quick bound: such objects are always costed in full
+            elif rule.implies or rule.low:
+                self._bound = 1 + sum(sizes) + (rule.low + 1) * max(sizes + [0])
+            else:
+                self._bound = plan.size(plan.start, sizer) + max(sizes + [0])
+        return self._bound
+
+
+def _key_chains(orders: list[list[str]], ordered: set[str]) -> list[list[str]]:
+    """The required keys of each declared list, less any list that contradicts those before it."""
+    chains: list[list[str]] = []
+    for order in orders:
+        chain = [name for name in order if name in ordered]
+        if len(chain) > 1 and (not chains or _can_all_be_followed(chains + [chain])):
+            chains.append(chain)
+    return chains
+
+
+def _can_all_be_followed(chains: list[list[str]]) -> bool:
+    from graphlib import CycleError, TopologicalSorter
+
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for chain in chains:
+        for index in range(1, len(chain)):
+            sorter.add(chain[index], chain[index - 1])
+    try:
+        sorter.prepare()
+    except CycleError:
+        return False
+    return True
+
+
+@final
+class Members(Continuation):
+    """After the opening brace, or after a member's value.
+
+    `taken` holds the named keys and the others seen. `is_blind` means that it lacks one, because a mask
+    is being computed for many tokens at once.
+    """
+
+    def __init__(
+        self,
+        owner: ObjectWriter,
+        tally: Tally,
+        taken: list[Words],
+        is_blind: bool,
+        then: Continuation,
+        depth: int,
+        marks: Punctuation,
+    ) -> None:
+        super().__init__(then)
+        self.owner = owner
+        self.tally = tally
+        self.taken = taken
+        self.is_blind = is_blind
+        self.then = then
+        self.depth = depth
+        self.marks = marks
+
+    def resume(self, tag: int, out: Expansion) -> None:
+        offer = self.owner.offer(self.tally)
+        is_empty = self.tally.count == 0
+        if offer.can_close:
+            out.emit(self.marks.close_empty_object if is_empty else self.marks.close_object, self.then)
+        if offer.names or offer.regions:
+            out.emit(self.marks.first_key if is_empty else self.marks.next_key, _KeyStart(self, offer))
+
+    def give_value(
+        self, node: Node, tally: Tally, taken: list[Words], is_blind: bool, out: Expansion
+    ) -> None:
+        following = Members(self.owner, tally, taken, is_blind, self.then, self.depth, self.marks)
+        out.emit(self.marks.colon, ValueStart(self.owner.writer, node, following, self.depth))
+
+    def size_of(self, outcomes: list[tuple[Node, Tally]]) -> int:
+        sizer = self.owner.writer.sizer
+        return min(
+            [1 + sizer.size(node) + self.owner.plan.size(tally, sizer) for node, tally in outcomes]
+            + [UNBOUNDED]
+        )
+
+    def own_size(self, tag: int) -> int:
+        return self.owner.plan.size(self.tally, self.owner.writer.sizer)
+
+    def own_bound(self) -> int:
+        return self.owner.writer.policy.stretched(self.owner.bound(), self.depth)
+
+
+class _InKey(Continuation):
+    def __init__(self, members: Members) -> None:
+        super().__init__(members.then)
+        self.members = members
+
+    def own_bound(self) -> int:
+        return self.members.own_bound()
+
+
+@final
+class _KeyStart(_InKey):
+    """After a key's opening quote."""
+
+    def __init__(self, members: Members, offer: Offer) -> None:
+        super().__init__(members)
+        self.offer = offer
+
+    def resume(self, tag: int, out: Expansion) -> None:
+        members, owner = self.members, self.members.owner
+        if self.offer.names:
+            named = _NamedKey(members)
+            for lexeme in owner.name_lexemes(self.offer):
+                out.emit(lexeme, named)
+        for number in self.offer.regions:
+            language = quoted_lexeme(owner.plan.regions()[number].keys)
+            fresh = None if language is None else unlisted(language, members.taken)
+            if fresh is not None:
+                out.emit(fresh, _OtherKey(members, number, out.offset))
+
+    def own_size(self, tag: int) -> int:
+        return self.members.own_size(0) + (4 if self.offer.can_close else -2)
+
+
+@final
+class _NamedKey(_InKey):
+    def resume(self, tag: int, out: Expansion) -> None:
+        members, plan = self.members, self.members.owner.plan
+        if members.tally.pending:
+            for node, tally in members.owner.named_values(members.tally, tag):
+                members.give_value(node, tally, members.taken, members.is_blind, out)
+        else:
+            members.give_value(
+                plan.nodes[tag], plan.after_name(members.tally, tag), members.taken, members.is_blind, out
+            )
+
+    def own_size(self, tag: int) -> int:
+        return self.members.size_of(self.members.owner.named_values(self.members.tally, tag))
+
+
+@final
+class _OtherKey(_InKey):
+    def __init__(self, members: Members, region: int, start: int) -> None:
+        super().__init__(members)
+        self.reads_text = members.is_blind
+        self.region = region
+        self.start = start
+
+    def resume(self, tag: int, out: Expansion) -> None:
+        members, plan = self.members, self.members.owner.plan
+        text = out.text_since(self.start)
+        taken = members.taken if text is None else with_word(members.taken, decode_string(text))
+        is_blind = members.is_blind or text is None
+        if members.tally.pending:
+            for node, tally in members.owner.other_values(members.tally, self.region):
+                members.give_value(node, tally, taken, is_blind, out)
+        else:
+            tally = plan.after_other(members.tally, self.region)
+            members.give_value(plan.regions()[self.region].node, tally, taken, is_blind, out)
+
+    def is_doubtful(self, position: Position) -> bool:
+        return self.reads_text
+
+    def own_size(self, tag: int) -> int:
+        return self.members.size_of(self.members.owner.other_values(self.members.tally, self.region))

@@ -1,0 +1,134 @@
+"""The normal form of a schema: for each JSON type, a union of rules."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+from typing import Any, Final, final
+
+from handrail.constraints.schema import nodes
+from handrail.constraints.schema.arrays import EVERY_ARRAY, ArrayRule
+from handrail.constraints.schema.nodes import NO_VALUE, Enumerated, Node, Rule
+from handrail.constraints.schema.numbers import EVERY_INTEGER, EVERY_NUMBER, NumberRule, exact, only
+from handrail.constraints.schema.objects import EVERY_OBJECT, with_keys
+from handrail.constraints.schema.strings import (
+    EVERY_STRING,
+    NO_STRING,
+    Strings,
+    listed_strings,
+    unite_strings,
+)
+from handrail.engine.operators import ANYTHING
+
+NO_RULES: Final[list[Rule]] = []
+NO_NUMBERS: Final[list[NumberRule]] = []
+
+
+@final
+class Values:
+    """`constants` has the bits of null, true and false. No list here is changed once it is made."""
+
+    def __init__(
+        self,
+        constants: int,
+        numbers: list[NumberRule],
+        strings: Strings,
+        arrays: list[Rule],
+        objects: list[Rule],
+    ) -> None:
+        self.constants = constants
+        self.numbers = numbers
+        self.strings = strings
+        self.arrays = arrays
+        self.objects = objects
+
+    def has_only_strings(self) -> bool:
+        return not (self.constants or self.numbers or self.arrays or self.objects)
+
+    def is_empty(self) -> bool:
+        """True only if it is; an empty set may go unnoticed."""
+        return self.has_only_strings() and self.strings.is_empty()
+
+
+def _of_types(types: int) -> Values:
+    numbers = (
+        [EVERY_NUMBER] if types & nodes.FRACTION else [EVERY_INTEGER] if types & nodes.INTEGER else NO_NUMBERS
+    )
+    return Values(
+        types & nodes.CONSTANTS,
+        numbers,
+        EVERY_STRING if types & nodes.STRING else NO_STRING,
+        [EVERY_ARRAY] if types & nodes.ARRAY else NO_RULES,
+        [EVERY_OBJECT] if types & nodes.OBJECT else NO_RULES,
+    )
+
+
+OF_TYPES: Final = [_of_types(types) for types in range(nodes.ALL_TYPES + 1)]
+EVERY_VALUE: Final = OF_TYPES[nodes.ALL_TYPES]
+
+
+def only_object(rule: Rule) -> Values:
+    return Values(0, NO_NUMBERS, NO_STRING, NO_RULES, [rule])
+
+
+def unite(sets: list[Values]) -> Values:
+    if len(sets) == 1:
+        return sets[0]
+    constants = 0
+    numbers: dict[NumberRule, None] = {}
+    arrays: dict[Rule, None] = {}
+    objects: dict[Rule, None] = {}
+    for values in sets:
+        constants |= values.constants
+        numbers.update(dict.fromkeys(values.numbers))
+        arrays.update(dict.fromkeys(values.arrays))
+        objects.update(dict.fromkeys(values.objects))
+    return Values(
+        constants,
+        [EVERY_NUMBER] if EVERY_NUMBER in numbers else list(numbers),
+        unite_strings([values.strings for values in sets]),
+        [EVERY_ARRAY] if EVERY_ARRAY in arrays else list(arrays),
+        [EVERY_OBJECT] if EVERY_OBJECT in objects else list(objects),
+    )
+
+
+def constant_bit(value: object) -> int:
+    """The bit of null, true or false; 0 for any other value."""
+    return (
+        nodes.NULL if value is None else nodes.TRUE if value is True else nodes.FALSE if value is False else 0
+    )
+
+
+def enumerated(members: list[Any]) -> Values:
+    constants = 0
+    numbers: list[NumberRule] = []
+    words: list[str] = []
+    arrays: list[Rule] = []
+    objects: list[Rule] = []
+    for member in members:
+        if isinstance(member, str):
+            words.append(member)
+        elif constant_bit(member):
+            constants |= constant_bit(member)
+        elif isinstance(member, list):
+            array = ArrayRule(len(member), len(member))
+            array.prefix = [Enumerated([item]) for item in member]
+            arrays.append(array)
+        elif isinstance(member, dict):
+            properties: dict[str, Node] = {key: Enumerated([item]) for key, item in member.items()}
+            rule = with_keys(properties, list(member))
+            rule.others = [(ANYTHING, NO_VALUE)]
+            objects.append(rule)
+        else:
+            numbers.append(only(exact(member)))
+    return Values(constants, numbers, listed_strings(words), arrays, objects)
+
+
+def frozen(value: Any) -> object:
+    """A hashable form, equal for values that JSON Schema calls equal."""
+    if isinstance(value, list):
+        return tuple([frozen(item) for item in value])
+    if isinstance(value, dict):
+        return frozenset([(key, frozen(item)) for key, item in value.items()])
+    if isinstance(value, Decimal):
+        return exact(value)
+    return b"true" if value is True else b"false" if value is False else value

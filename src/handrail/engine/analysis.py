@@ -1,0 +1,131 @@
+"""Questions about a regular language, answered by exploring a bounded part of its automaton."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from handrail.engine.cache import charge, shared
+from handrail.engine.charset import NO_CHARS, CharSet, char_range, chars_of
+from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.operators import ANYTHING, Concat, Repeat, Sized
+
+_PREFERRED: Final = [
+    char_range(0x61, 0x7A),
+    char_range(0x30, 0x39),
+    char_range(0x20, 0x7E).without(chars_of('"\\')),
+    char_range(0x20, 0x7E),
+    char_range(0, 0x10FFFF),
+]
+_EXPLORED_STATES: Final = 256
+_LIVE_CHARS: Final[dict[int, CharSet]] = shared({})
+_IS_OPEN: Final[dict[int, bool]] = shared({})
+
+
+def live_chars(state: Expression) -> CharSet:
+    """The characters that a match can begin with."""
+    found = _LIVE_CHARS.get(state.id)
+    if found is None:
+        found = NO_CHARS
+        classes = state.partition().classes()
+        for label in range(1, len(classes)):
+            if state.after_class(label).is_live():
+                found = found.union(classes[label])
+        charge(100)
+        _LIVE_CHARS[state.id] = found
+    return found
+
+
+def plainest(members: CharSet) -> tuple[int, int]:
+    """The rank and code of the member that is easiest to read and to write."""
+    for rank, preferred in enumerate(_PREFERRED):
+        common = members.intersect(preferred)
+        if not common.is_empty:
+            return rank, common.bounds[0]
+    raise ValueError("the set is empty")
+
+
+def example(state: Expression) -> str:
+    """A short match of a live expression."""
+    text: list[str] = []
+    while not state.accepting:
+        if isinstance(state, Concat) and state.is_plain:
+            text.append(example(state.head))
+            state = state.tail
+        elif isinstance(state, Repeat) and state.is_plain:
+            text.append(example(state.body) * state.low)
+            break
+        else:
+            best = (UNBOUNDED, 0, 0)
+            classes = state.partition().classes()
+            for label in range(1, len(classes)):
+                target = state.after_class(label)
+                if target.is_live():
+                    rank, code = plainest(classes[label])
+                    best = min(best, (target.shortest(), rank, code))
+            text.append(chr(best[2]))
+            state = state.after(best[2])
+    return "".join(text)
+
+
+def count_up_to(start: Expression, limit: int) -> int:
+    """How many strings match, or `limit` if that many do."""
+    if start is ANYTHING or start.known_count >= limit:
+        return limit
+    matched = 0
+    level = [(start, 1)] if start.is_live() else []
+    while level:
+        following: dict[int, tuple[Expression, int]] = {}
+        prefixes = 0  # each live prefix is the start of at least one more match
+        for state, ways in level:
+            matched += ways if state.accepting else 0
+            classes = state.partition().classes()
+            for label in range(1, len(classes)):
+                target = state.after_class(label)
+                if target.is_live():
+                    added = ways * classes[label].size
+                    prefixes += added
+                    following[target.id] = (target, added + following.get(target.id, (target, 0))[1])
+        start.known_count = max(start.known_count, matched + prefixes)
+        if matched + prefixes >= limit:
+            return limit
+        level = list(following.values())
+    return matched
+
+
+def _reachable(start: Expression) -> list[Expression]:
+    """Every live state from here on, or none if they are many."""
+    states, seen = [start], {start.id}
+    for state in states:
+        for target in state.live_targets():
+            if target.id not in seen:
+                seen.add(target.id)
+                states.append(target)
+        if len(states) > _EXPLORED_STATES:
+            return []
+    return states
+
+
+def is_open(start: Expression) -> bool:
+    """True only if every live prefix has endless matches, so that removing a few leaves it live."""
+    if start is ANYTHING or start.max_length < UNBOUNDED:
+        return start is ANYTHING
+    found = _IS_OPEN.get(start.id)
+    if found is None:
+        states = _reachable(start)
+        found = bool(states) and all(state.live_targets() for state in states)
+        charge(100)
+        for state in states if found else [start]:
+            _IS_OPEN[state.id] = found
+    return found
+
+
+def longest_finish(start: Expression) -> int:
+    """A bound on `shortest` in every state from here on; `UNBOUNDED` if none was found."""
+    if isinstance(start, Sized) and (start.low <= 1 or start.inner.loop() is start.alphabet):
+        return min(start.max_length, max(start.low, longest_finish(start.inner) + 1))
+    if not start.is_plain and start.longest_finish == UNBOUNDED:
+        states = _reachable(start)
+        longest = max([state.shortest() for state in states]) if states else UNBOUNDED - 1
+        for state in states or [start]:
+            state.longest_finish = min(state.longest_finish, longest)
+    return start.longest_finish

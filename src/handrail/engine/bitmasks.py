@@ -1,0 +1,100 @@
+"""Sets of tokens as packed bits: token `t` is bit `t & 31` of word `t >> 5`."""
+
+from __future__ import annotations
+
+from typing import Any, Final, final
+
+import numpy as np
+from librt.vecs import append, vec
+from mypy_extensions import i32, i64
+
+from handrail.engine.groups import ASCII_GROUP_COUNT, GROUP
+
+NO_TOKENS: Final = vec[i32]()
+_BIT: Final = vec[i32]([1 << bit for bit in range(31)] + [-(1 << 31)])
+
+
+def zeros(word_count: int) -> vec[i32]:
+    return vec[i32]([0] * word_count)
+
+
+def has_token(mask: vec[i32], token: i64) -> bool:
+    return mask[token >> 5] & _BIT[token & 31] != 0
+
+
+def set_token(mask: vec[i32], token: i64) -> None:
+    mask[token >> 5] |= _BIT[token & 31]
+
+
+def clear_token(mask: vec[i32], token: i64) -> None:
+    mask[token >> 5] &= ~_BIT[token & 31]
+
+
+def set_tokens(mask: vec[i32], tokens: vec[i32]) -> None:
+    bits = _BIT
+    for token in tokens:
+        mask[i64(token) >> 5] |= bits[i64(token) & 31]
+
+
+def add_mask(mask: vec[i32], other: vec[i32]) -> None:
+    for index in range(len(other)):
+        mask[index] |= other[index]
+
+
+def is_blank(mask: vec[i32]) -> bool:
+    for word in mask:  # noqa: SIM110 - a plain loop compiles to native code
+        if word != 0:
+            return False
+    return True
+
+
+def tokens_in(mask: vec[i32]) -> vec[i32]:
+    tokens = vec[i32]()
+    for index in range(len(mask)):
+        if mask[index] != 0:
+            for token in range(index * 32, index * 32 + 32):
+                if has_token(mask, token):
+                    tokens = append(tokens, i32(token))
+    return tokens
+
+
+def _array(mask: object) -> Any:
+    return np.asarray(memoryview(mask))  # type: ignore[arg-type]
+
+
+def intersection(first: vec[i32], second: vec[i32]) -> vec[i32]:
+    return vec[i32](_array(first) & _array(second))
+
+
+@final
+class TokenClasses:
+    """Tokens by the ASCII groups they hold and by length, to give `[a-z]{1,12}` without a walk."""
+
+    def __init__(self, spellings: list[bytes]) -> None:
+        padding = [0] * (-len(spellings) % 32)
+        groups, lengths = vec[i64](), vec[i32]()
+        for data in spellings:
+            held: i64 = 0
+            length: i32 = 0
+            for index in range(i64(len(data))):
+                byte: i64 = data[index]
+                held |= GROUP[byte]
+                if byte & 0xC0 != 0x80:
+                    length += 1
+            groups, lengths = append(groups, held), append(lengths, length)
+        held_groups = np.append(_array(groups), padding).astype(np.int64)
+        self._lengths = np.append(_array(lengths), padding).astype(np.int32)
+        self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
+        self._up_to: dict[int, Any] = {}
+        self.ascii_only = vec[i32](_pack((held_groups >> ASCII_GROUP_COUNT == 0) & (held_groups != 0)))
+
+    def made_of(self, groups: int, length: int, among: vec[i32]) -> vec[i32]:
+        """Those of `among` with at most `length` characters, and no ASCII outside `groups`."""
+        if length not in self._up_to:
+            self._up_to[length] = _pack(self._lengths <= length)
+        others = [bit for bit in range(ASCII_GROUP_COUNT) if not groups >> bit & 1]
+        return vec[i32](_array(among) & self._up_to[length] & ~np.bitwise_or.reduce(self._holding[others]))
+
+
+def _pack(flags: Any) -> Any:
+    return np.packbits(flags, bitorder="little").view("<i4").astype(np.int32)

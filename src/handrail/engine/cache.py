@@ -1,0 +1,62 @@
+"""One byte budget for everything that constraints share.
+
+Interning only saves work: no result depends on two equal objects being the same one. So eviction
+drops every table at once, and live matchers carry on with the objects they hold.
+"""
+
+from itertools import count
+from typing import Any, Final, TypeVar
+
+from handrail.limits import CACHE_BYTES
+
+Table = TypeVar("Table", bound=dict[Any, Any])
+
+
+class Memoising:
+    """Remembers results on itself, and lets go of them at eviction."""
+
+    def forget(self) -> None:
+        raise NotImplementedError
+
+
+class _Generation:
+    def __init__(self) -> None:
+        self.size = 0
+        self.tables: list[dict[Any, Any]] = []
+        self.holders: list[Memoising] = []
+
+
+_GENERATION: Final = _Generation()
+_IDS: Final = count(1)
+
+
+def new_id() -> int:
+    """Never reused, so a key made of ids stays right across evictions."""
+    return next(_IDS)
+
+
+def shared(table: Table) -> Table:
+    _GENERATION.tables.append(table)
+    return table
+
+
+def hold(holder: Memoising, size: int) -> None:
+    charge(size)
+    _GENERATION.holders.append(holder)
+
+
+def charge(size: int) -> None:
+    """Count bytes about to be cached. Call it before publishing the entry, as it may evict."""
+    _GENERATION.size += size
+    if _GENERATION.size > CACHE_BYTES:
+        evict()
+
+
+def evict() -> None:
+    holders = _GENERATION.holders
+    _GENERATION.holders = []
+    _GENERATION.size = 0
+    for table in _GENERATION.tables:
+        table.clear()
+    for holder in holders:
+        holder.forget()

@@ -1,0 +1,106 @@
+"""A ban as the product of a language with the automaton of clean text."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from handrail.engine.analysis import example, live_chars
+from handrail.engine.cache import charge, shared
+from handrail.engine.charset import Partition
+from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNKNOWN, Expression
+from handrail.engine.operators import ANYTHING, STATE_BYTES
+from handrail.engine.phrases import Clean
+
+
+@final
+class Filter:
+    """`clean` matches the texts that break no ban.
+
+    Where a word can run on from one lexeme into the next, the first ends with a tag for the state of
+    `clean`, and the second begins from it. Tag 0 is the start.
+    """
+
+    def __init__(self, clean: Expression) -> None:
+        self.clean = clean
+        self.states = {0: clean}
+
+    def permits(self, text: str) -> bool:
+        return self.clean.matches(text)
+
+    def can_break(self, tag: int) -> bool:
+        """Whether a stretch of text can end in this state."""
+        return self.states[tag].accepting
+
+    def apply(self, language: Expression, tag: int = 0, runs_on: bool = False) -> Expression:
+        return filtered(language, self.states[tag], self if runs_on else None)
+
+
+@final
+class Filtered(Expression):
+    """With a `carrier`, the text goes on after this match, so `clean` need not accept where it ends."""
+
+    def __init__(self, inner: Expression, clean: Expression, carrier: Filter | None) -> None:
+        accepting = inner.accepting and (carrier is not None or clean.accepting)
+        super().__init__(
+            accepting, max(inner.min_length, 0 if accepting else 1), inner.max_length, inner.alphabet, False
+        )
+        self.inner = inner
+        self.clean = clean
+        self.carrier = carrier
+        self.largest_count = inner.largest_count if inner.is_any_text() else 0
+        if carrier is not None:
+            carrier.states[clean.id] = clean
+            self.tag = clean.id
+
+    def split(self) -> Partition:
+        return self.inner.partition().refine(self.clean.partition())
+
+    def after(self, code: int) -> Expression:
+        return self.after_directly(code)
+
+    def derive(self, code: int) -> Expression:
+        inner = self.inner.after(code)
+        return NOTHING if inner is NOTHING else filtered(inner, self.clean.after(code), self.carrier)
+
+    def within(self, horizon: int) -> Expression:
+        is_roomy = isinstance(self.clean, Clean) and self.inner.min_length <= 1
+        return filtered(self.inner.within(horizon + 1), self.clean, self.carrier) if is_roomy else self
+
+    def quick_shortest(self) -> int:
+        length = self.inner.shortest()
+        if length == DEAD:
+            return DEAD
+        return length if length < _TRIED_LENGTH and self._passes(self.clean, self.inner) else UNKNOWN
+
+    def _passes(self, clean: Expression, inner: Expression) -> bool:
+        end = clean.after_text(example(inner))
+        return end.accepting or (self.carrier is not None and end.is_live())
+
+    def can_escape(self, inner: Expression) -> bool:
+        """Whether `inner` has a clean match whatever phrases are under way when it is reached."""
+        clean = self.clean
+        if not isinstance(clean, Clean):
+            return False
+        fillers = live_chars(inner).intersect(clean.phrases.fillers())
+        if fillers.is_empty:
+            return False
+        return self._passes(clean.phrases.start().after(fillers.bounds[0]), inner.after(fillers.bounds[0]))
+
+
+_TRIED_LENGTH: Final = 256
+_FILTERED: Final[dict[tuple[int, int, int], Expression]] = shared({})
+
+
+def filtered(inner: Expression, clean: Expression, carrier: Filter | None) -> Expression:
+    if inner is NOTHING or clean is NOTHING:
+        return NOTHING
+    if carrier is None and (inner is ANYTHING or inner is EMPTY):
+        return clean if inner is ANYTHING else EMPTY if clean.accepting else NOTHING
+    if carrier is not None and not clean.is_live():
+        return NOTHING
+    key = (inner.id, clean.id, 0 if carrier is None else id(carrier))
+    found = _FILTERED.get(key)
+    if found is None:
+        charge(STATE_BYTES)
+        found = _FILTERED[key] = Filtered(inner, clean, carrier)
+    return found

@@ -1,0 +1,69 @@
+"""Bytes sorted into groups few enough that a set of them fits in one machine word.
+
+The trie keeps the groups found below each node, so a scan can take or skip a subtree with one test.
+"""
+
+from string import ascii_lowercase, ascii_uppercase, digits, punctuation
+from typing import Final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from handrail.engine.cache import shared
+from handrail.engine.charset import CharSet, char_range, chars_of
+
+_CONTROLS: Final = "".join([chr(code) for code in range(32) if chr(code) not in "\t\n\r"])
+_ASCII: Final = [digits, ascii_uppercase[:6], ascii_uppercase[6:], ascii_lowercase[:6], ascii_lowercase[6:]]
+_ASCII.extend([_CONTROLS, *"\t\n\r \x7f", *punctuation])
+_WIDE_STARTS: Final = [0x80, 0x100, 0x800, 0x2000, 0x3000, 0x4000, 0xA000, 0xF000, 0x10000, 0x110000]
+_CHARS: Final = [chars_of(members) for members in _ASCII] + [
+    char_range(_WIDE_STARTS[index - 1], _WIDE_STARTS[index] - 1) for index in range(1, len(_WIDE_STARTS))
+]
+ASCII_GROUP_COUNT: Final = len(_ASCII)
+ALL_GROUPS: Final = (1 << 62) - 1
+TEXT_GROUPS: Final = (1 << 61) - 1  # all but the bytes that UTF-8 never has
+CONTINUATION: Final = 1 << 60
+_INVALID: Final = 1 << 61
+
+
+def _group_of_each_byte() -> vec[i64]:
+    table = vec[i64]([CONTINUATION if 0x80 <= byte < 0xC0 else _INVALID for byte in range(256)])
+    for group, members in enumerate(_CHARS):
+        for index in range(0, len(members.bounds), 2):
+            first, last = chr(members.bounds[index]), chr(members.bounds[index + 1] - 1)
+            for byte in range(first.encode()[0], last.encode()[0] + 1):
+                table[byte] = 1 << group
+    return table
+
+
+GROUP: Final = _group_of_each_byte()
+_TOUCHING: Final[dict[int, int]] = shared({})
+_WITHIN: Final[dict[int, int]] = shared({})
+
+
+def groups_of(data: bytes) -> i64:
+    groups: i64 = 0
+    for index in range(len(data)):
+        groups |= GROUP[data[index]]
+    return groups
+
+
+def groups_touching(chars: CharSet) -> int:
+    """The groups of the bytes that these characters begin with."""
+    found = _TOUCHING.get(chars.id)
+    if found is None:
+        found = 0
+        for group, members in enumerate(_CHARS):
+            for index in range(0, len(members.bounds), 2):
+                if chars.meets(members.bounds[index], members.bounds[index + 1] - 1):
+                    found |= 1 << group
+        _TOUCHING[chars.id] = found
+    return found
+
+
+def groups_within(chars: CharSet) -> int:
+    """The ASCII groups that lie wholly inside the set."""
+    found = _WITHIN.get(chars.id)
+    if found is None:
+        found = _WITHIN[chars.id] = ~groups_touching(chars.complement()) & ((1 << ASCII_GROUP_COUNT) - 1)
+    return found

@@ -1,0 +1,183 @@
+"""Text that holds none of a list of phrases: an Aho-Corasick automaton, built as it is read."""
+
+from __future__ import annotations
+
+import unicodedata
+from functools import cache
+from typing import Final, final
+
+from handrail.engine.cache import Memoising, charge, hold
+from handrail.engine.charset import (
+    ALL_CHARS,
+    CharSet,
+    Partition,
+    char_ranges,
+    chars_of,
+    class_each,
+    one_class,
+)
+from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
+from handrail.engine.operators import STATE_BYTES
+from handrail.engine.unicode import case_families, fold, in_any_case, python_class
+from handrail.engine.words import Words, all_words
+
+WORD: Final = "word"
+PREFIX: Final = "prefix"
+SUBSTRING: Final = "substring"
+_UNSPACED_SCRIPTS: Final = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+_INDIC: Final = range(0x900, 0xE00)
+
+
+def is_word_char(code: int) -> bool:
+    """Python's `\\w`, and the vowel signs that Indic scripts write inside words."""
+    if code < 0x80:
+        return 0x61 <= code | 32 <= 0x7A or 0x30 <= code <= 0x39 or code == 0x5F
+    return chr(code).isalnum() or (code in _INDIC and unicodedata.category(chr(code))[0] == "M")
+
+
+@cache
+def word_chars() -> CharSet:
+    return python_class("w").union(char_ranges([(code, code) for code in _INDIC if is_word_char(code)]))
+
+
+def needs_boundary(code: int) -> bool:
+    """Whether a phrase that begins or ends with this character must be at the edge of a word there."""
+    return is_word_char(code) and (
+        code < 0xE00 or not unicodedata.name(chr(code), "").startswith(_UNSPACED_SCRIPTS)
+    )
+
+
+def fold_text(text: str) -> str:
+    return text.lower() if text.isascii() else "".join([chr(fold(ord(char))) for char in text])
+
+
+@final
+class Phrases(Memoising):
+    """`match` is `WORD`, `PREFIX` or `SUBSTRING`: which ends of a phrase must be the ends of a word."""
+
+    def __init__(self, phrases: list[str], match: str, is_case_sensitive: bool) -> None:
+        forms = set(phrases)
+        for phrase in phrases:
+            if not phrase.isascii():  # ß is SS in capitals, and é may be written as two characters
+                cases = [phrase] if is_case_sensitive else [phrase, phrase.upper(), phrase.casefold()]
+                forms.update([unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")])
+        self.words = all_words(sorted(forms if is_case_sensitive else {fold_text(form) for form in forms}))
+        self.checks_start = match != SUBSTRING
+        self.checks_end = match == WORD
+        self.is_case_sensitive = is_case_sensitive
+        self._states: dict[tuple[int, ...], Clean] = {}
+        self._partition: Partition | None = None
+        self._fillers: CharSet | None = None
+
+    def forget(self) -> None:
+        self._states = {}
+
+    def start(self) -> Clean:
+        return self.state([], False, False)
+
+    def state(self, begun: list[Words], is_in_word: bool, is_pending: bool) -> Clean:
+        key = tuple(
+            [is_in_word + 2 * is_pending] + [int(words.start) << 24 | int(words.depth) for words in begun]
+        )
+        found = self._states.get(key)
+        if found is None:
+            charge(STATE_BYTES)
+            if not self._states:
+                hold(self, 0)
+            found = self._states[key] = Clean(self, begun, is_in_word, is_pending)
+        return found
+
+    def in_each_case(self, codes: list[int]) -> list[int]:
+        if self.is_case_sensitive:
+            return codes
+        families = case_families()
+        return [member for code in codes for member in families.get(code, [code])]
+
+    def start_partition(self) -> Partition:
+        if self._partition is None:
+            kinds = one_class(word_chars()).refine(one_class(ALL_CHARS))
+            self._partition = kinds.refine(class_each(sorted(self.in_each_case(self.words.next_codes()))))
+        return self._partition
+
+    def fillers(self) -> CharSet:
+        """Word characters that are in no phrase: after one, no phrase is under way."""
+        if self._fillers is None:
+            self._fillers = word_chars().without(in_any_case(chars_of("".join(self.words.words))))
+        return self._fillers
+
+    def find(self, text: str) -> list[tuple[int, int]]:
+        """The spans of the phrases in a finished text: leftmost, longest and without overlap."""
+        spans: list[tuple[int, int]] = []
+        start = 0
+        while start < len(text):
+            stop = self._match_end(text, start)
+            if stop:
+                spans.append((start, stop))
+            start = max(stop, start + 1)
+        return spans
+
+    def _match_end(self, text: str, start: int) -> int:
+        if (
+            self.checks_start
+            and start
+            and is_word_char(ord(text[start - 1]))
+            and needs_boundary(ord(text[start]))
+        ):
+            return 0
+        words: Words | None = self.words
+        found, at = 0, start
+        while words is not None and at < len(text):
+            code = ord(text[at])
+            words = words.after(code if self.is_case_sensitive else fold(code))
+            at += 1
+            if words is not None and words.ends_here():
+                runs_on = at < len(text) and is_word_char(ord(text[at])) and needs_boundary(code)
+                found = found if self.checks_end and runs_on else at
+        return found
+
+
+@final
+class Clean(Expression):
+    """`begun` are the phrases under way. `is_pending`: one is complete, unless its word goes on.
+
+    Its states are many and most are only passed through, so `after` builds no partition.
+    """
+
+    def __init__(self, phrases: Phrases, begun: list[Words], is_in_word: bool, is_pending: bool) -> None:
+        super().__init__(not is_pending, 1 if is_pending else 0, UNBOUNDED, ALL_CHARS, True)
+        self.longest_finish = 1
+        self.phrases = phrases
+        self.begun = begun
+        self.is_in_word = is_in_word
+        self.is_pending = is_pending
+
+    def next_codes(self) -> list[int]:
+        """The characters that carry on a phrase under way."""
+        return self.phrases.in_each_case([code for words in self.begun for code in words.next_codes()])
+
+    def split(self) -> Partition:
+        return self.phrases.start_partition().refine(class_each(sorted(set(self.next_codes()))))
+
+    def after(self, code: int) -> Expression:
+        return self.after_directly(code)
+
+    def derive(self, code: int) -> Expression:
+        phrases = self.phrases
+        is_word = is_word_char(code)
+        if self.is_pending and not is_word:
+            return NOTHING
+        may_begin = not (phrases.checks_start and self.is_in_word and needs_boundary(code))
+        folded = code if phrases.is_case_sensitive else fold(code)
+        begun: list[Words] = []
+        is_pending = False
+        for words in self.begun + [phrases.words] if may_begin else self.begun:
+            rest = words.after(folded)
+            if rest is None:
+                continue
+            if rest.ends_here():
+                if not (phrases.checks_end and needs_boundary(code)):
+                    return NOTHING
+                is_pending = True
+            if rest.size() > 1 or not rest.ends_here():
+                begun.append(rest)
+        return phrases.state(begun, is_word and phrases.checks_start, is_pending)

@@ -1,0 +1,300 @@
+"""Quoted strings that must be in a list, or must not be in one."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from mypy_extensions import i64
+
+from handrail.engine.analysis import count_up_to, example, is_open
+from handrail.engine.expression import Expression
+from handrail.engine.groups import ALL_GROUPS, GROUP
+from handrail.engine.lexeme import END, ONE_BYTE, Lexeme, ending
+from handrail.engine.operators import without
+from handrail.engine.spelling import BACKSLASH, QUOTE, Prefix, is_plain_in_quotes, lead_byte, spell
+from handrail.engine.text import LONGEST_CHARACTER, CharLexeme, Partial, Text, quoted_lexeme
+from handrail.engine.trie import Frontier, Trie, find_label
+from handrail.engine.words import Words, code_at, first_from, one_of
+
+EVERY_WORD: Final = -1
+_DELETE: Final = 0x7F
+
+
+def _may_be_escaped(code: i64) -> bool:
+    return code == _DELETE or not is_plain_in_quotes(code)
+
+
+@final
+class Listed(CharLexeme):
+    """One of `words[start:stop]`, of which `depth` characters are read. Its tag, if any, is the index.
+
+    Bit `i` of `allowed` says whether `words[start + i]` is on offer. Printable ASCII has one spelling
+    here, so that a model cannot wander off through escapes and the bytes of a lone word are forced.
+    """
+
+    def __init__(
+        self,
+        words: list[str],
+        start: i64,
+        stop: i64,
+        depth: i64,
+        allowed: int,
+        is_tagged: bool,
+        state_id: int,
+    ) -> None:
+        super().__init__(state_id, False)
+        self.words = words
+        self.start = start
+        self.stop = stop
+        self.depth = depth
+        self.allowed = allowed
+        self.is_tagged = is_tagged
+        self._longest_ending = -1
+
+    def _allowed_in(self, start: i64, stop: i64) -> int:
+        if start >= stop:
+            return 0
+        if self.allowed == EVERY_WORD:
+            return EVERY_WORD
+        return self.allowed >> int(start - self.start) & ((1 << int(stop - start)) - 1)
+
+    def step(self, byte: i64) -> Lexeme | None:
+        if is_plain_in_quotes(byte):
+            return self.after(byte, False)
+        if byte == QUOTE:
+            is_whole = len(self.words[self.start]) == self.depth and self.allowed & 1 == 1
+            return None if not is_whole else ending(self.start) if self.is_tagged else END
+        return self.begin(byte)
+
+    def after(self, code: i64, is_escaped: bool) -> Lexeme | None:
+        if is_escaped and not _may_be_escaped(code):
+            return None
+        start = first_from(self.words, self.start, self.stop, self.depth, code)
+        if start == self.stop or code_at(self.words[start], self.depth) != code:
+            return None
+        stop = first_from(self.words, start + 1, self.stop, self.depth, code + 1)
+        allowed = self._allowed_in(start, stop)
+        return (
+            Listed(self.words, start, stop, self.depth + 1, allowed, self.is_tagged, 0) if allowed else None
+        )
+
+    def _next_codes(self, low: i64, high: i64, is_escaped: bool, most: int) -> list[int]:
+        codes: list[int] = []
+        at = first_from(self.words, self.start, self.stop, self.depth, low)
+        while at < self.stop and len(codes) < most:
+            code = code_at(self.words[at], self.depth)
+            if code > high:
+                break
+            following = first_from(self.words, at + 1, self.stop, self.depth, code + 1)
+            if self._allowed_in(at, following) and (not is_escaped or _may_be_escaped(code)):
+                codes.append(code)
+            at = following
+        return codes
+
+    def partial(self, prefix: Prefix) -> Lexeme | None:
+        for low, high in prefix.ranges:
+            if self._next_codes(low, high, prefix.is_escape, 1):
+                return Partial(self, prefix, 0)
+        return None
+
+    def choices(self, prefix: Prefix) -> list[int]:
+        return [
+            code for low, high in prefix.ranges for code in self._next_codes(low, high, prefix.is_escape, 1)
+        ]
+
+    def next_bytes(self) -> bytes:
+        if self.stop - self.start == 1:
+            code = code_at(self.words[self.start], self.depth)
+            if code < 0 or not _may_be_escaped(code):
+                return ONE_BYTE[QUOTE if code < 0 else code]
+        return _spelled_next(self.words, self.start, self.stop, self.depth)
+
+    def first_groups(self) -> i64:
+        return ALL_GROUPS
+
+    def has_tags(self) -> bool:
+        return self.is_tagged
+
+    def endings(self) -> list[tuple[bytes, int]]:
+        return [
+            (spell(self.words[index][self.depth :], True) + b'"', int(index) if self.is_tagged else 0)
+            for index in range(self.start, self.stop)
+            if self._allowed_in(index, index + 1)
+        ]
+
+    def longest_ending(self) -> int:
+        if self._longest_ending < 0:
+            self._longest_ending = (
+                Words(self.words, self.start, self.stop, 0).longest() * 6 + LONGEST_CHARACTER
+            )
+        return self._longest_ending
+
+
+def _spelled_next(words: list[str], at: i64, stop: i64, depth: i64) -> bytes:
+    """The first bytes of what follows `depth` in these words, with printable ASCII as itself."""
+    found = BytesWriter()
+    has_escapes = False
+    last: i64 = -1
+    while at < stop:
+        code = code_at(words[at], depth)
+        at = first_from(words, at + 1, stop, depth, code + 1)
+        if code < 0:
+            found.append(QUOTE)
+            continue
+        has_escapes = has_escapes or _may_be_escaped(code)
+        if (code >= 0x80 or is_plain_in_quotes(code)) and lead_byte(code) != last:
+            last = lead_byte(code)
+            found.append(last)
+    if has_escapes:
+        found.append(BACKSLASH)
+    return found.getvalue()
+
+
+def unlisted(inner: Text, excluded: list[Words]) -> Lexeme | None:
+    """A quoted match of `inner` that is none of the excluded words, or None if there is none."""
+    if not excluded:
+        return inner
+    size = 0
+    for words in excluded:
+        size += words.size()
+    if count_up_to(inner.expression, size + 1) <= size and spare_count(inner.expression, excluded, 1) == 0:
+        return None
+    return Unlisted(inner, excluded)
+
+
+def spare_count(expression: Expression, excluded: list[Words], limit: int) -> int:
+    """How many matches are not among the excluded words, or `limit` if that many are."""
+    size = sum([words.size() for words in excluded])
+    total = count_up_to(expression, size + limit)
+    if total == size + limit:
+        return limit
+    taken = {word for words in excluded for word in words.suffixes() if expression.matches(word)}
+    return min(limit, total - len(taken))
+
+
+@final
+class Unlisted(CharLexeme):
+    """Turns into the shared state `inner` as soon as the text parts from every excluded word."""
+
+    def __init__(self, inner: Text, excluded: list[Words]) -> None:
+        super().__init__(0, False)
+        self.inner = inner
+        self.excluded = excluded
+
+    def _is_excluded(self) -> bool:
+        return any(words.ends_here() for words in self.excluded)
+
+    def step(self, byte: i64) -> Lexeme | None:
+        if is_plain_in_quotes(byte):
+            return self.after(byte, False)
+        if byte == QUOTE:
+            return None if self._is_excluded() else self.inner.step(byte)
+        return self.begin(byte)
+
+    def after(self, code: i64, is_escaped: bool) -> Lexeme | None:
+        inner = quoted_lexeme(self.inner.expression.after(code))
+        if inner is None:
+            return None
+        excluded: list[Words] = []
+        for words in self.excluded:
+            rest = words.after(code)
+            if rest is not None:
+                excluded.append(rest)
+        return unlisted(inner, excluded)
+
+    def _remaining(self, suffixes: list[str]) -> Text | None:
+        return quoted_lexeme(without(self.inner.expression, one_of(suffixes)))
+
+    def _suffixes(self) -> list[str]:
+        return [suffix for words in self.excluded for suffix in words.suffixes()]
+
+    def _suffixes_in(self, prefix: Prefix, most: int) -> list[str]:
+        found: list[str] = []
+        for words in self.excluded:
+            for low, high in prefix.ranges:
+                start, stop = words.between(low, high)
+                found += Words(words.words, start, min(stop, start + most), words.depth).suffixes()
+        return found
+
+    def partial(self, prefix: Prefix) -> Lexeme | None:
+        inner = self.inner.partial(prefix)
+        if inner is None or not self._suffixes_in(prefix, 1):
+            return inner
+        if not is_open(self.inner.expression):
+            exact = self._remaining(self._suffixes())
+            return None if exact is None else exact.partial(prefix)
+        return Partial(self, prefix, 0)
+
+    def choices(self, prefix: Prefix) -> list[int]:
+        return self.inner.choices(prefix)
+
+    def next_bytes(self) -> bytes:
+        return self.inner.next_bytes()
+
+    def first_groups(self) -> i64:
+        return self.inner.first_groups()
+
+    def _watched_bytes(self) -> bytes:
+        """The bytes after which the text may still be one of the excluded words."""
+        found = ONE_BYTE[BACKSLASH]
+        for words in self.excluded:
+            found += _spelled_next(words.words, words.start, words.stop, words.depth)
+        return bytes(set(found)) if len(self.excluded) > 1 else found
+
+    def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
+        """`inner` less only those words that a token from here can run into, which is seldom any."""
+        needed = GROUP[QUOTE] if is_open(self.inner.expression) else ALL_GROUPS
+        pending: list[tuple[int, Lexeme]] = []
+        hits: list[str] = []
+        watched = self._watched_bytes()
+        for index in range(len(watched)):
+            at = find_label(frontier.labels, 0, len(frontier.labels), watched[index])
+            while at < len(frontier.labels) and frontier.labels[at] == watched[index]:
+                self._probe(trie, i64(frontier.nodes[at]), self, needed, pending, hits)
+                at += 1
+        while pending:
+            node, state = pending.pop()
+            watched = state._watched_bytes() if isinstance(state, Unlisted) else state.next_bytes()
+            for index in range(len(watched)):
+                child = trie.child(node, watched[index])
+                if child:
+                    self._probe(trie, child, state, needed, pending, hits)
+        near = self.inner.near(trie.longest + 1) if needed == GROUP[QUOTE] else self.inner
+        if not hits:
+            return self.inner.near(trie.longest + 1)
+        return quoted_lexeme(without(near.expression, one_of(hits))) or self
+
+    def _probe(
+        self,
+        trie: Trie,
+        node: i64,
+        state: Lexeme,
+        needed: i64,
+        pending: list[tuple[int, Lexeme]],
+        hits: list[str],
+    ) -> None:
+        byte = trie.labels[node]
+        if (GROUP[byte] | trie.groups_below[node]) & needed == 0:
+            return
+        target = state.step(byte)
+        if isinstance(target, Unlisted) or (isinstance(target, Partial) and target.id == 0):
+            pending.append((node, target))
+        elif isinstance(state, Unlisted):
+            skipped = self.excluded[0].depth
+            for words in state.excluded:
+                if byte == QUOTE:
+                    if words.ends_here():
+                        hits.append(words.words[words.start][skipped:])
+                elif needed == ALL_GROUPS and target is not state.inner.step(byte):
+                    hits += [word[skipped:] for word in words.words[words.start : words.stop]]
+
+    def endings(self) -> list[tuple[bytes, int]]:
+        text = example(self.inner.expression)
+        suffixes = self._suffixes()
+        if text in suffixes:
+            text = example(without(self.inner.expression, one_of(suffixes)))
+        return [(spell(text, True) + b'"', 0)]
+
+    def longest_ending(self) -> int:
+        return self.inner.longest_ending() + max([words.longest() for words in self.excluded]) * 6 + 6

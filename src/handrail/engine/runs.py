@@ -1,0 +1,93 @@
+"""Finds a wide class of characters that an expression takes in any order, and for how long."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from handrail.engine.analysis import live_chars
+from handrail.engine.charset import ASCII, NO_CHARS, CharSet
+from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.groups import groups_of, groups_within
+
+_STATES: Final = 160
+_TYPICAL_TOKEN: Final = 12
+# Roughly how much of a vocabulary each kind of character opens up.
+_WEIGHTS: Final = [(int(groups_of(kind)), weight) for kind, weight in
+    [(b"z", 8), (b" ", 6), (b"a", 2), (b"Z", 2), (b"A", 1), (b"0", 1)]]  # fmt: skip
+
+
+def _weight(members: CharSet) -> int:
+    whole = groups_within(members)
+    total = 3 if members.without(ASCII).size > 1000 else 0
+    for groups, weight in _WEIGHTS:
+        if whole & groups:
+            total += weight
+    return total
+
+
+@final
+class Stretch:
+    """Every string of up to `length` of these characters is live, and ends in one of `states`.
+
+    If `is_exact`, no longer one is live.
+    """
+
+    def __init__(self, members: CharSet, length: int, is_exact: bool, states: list[Expression]) -> None:
+        self.members = members
+        self.length = length
+        self.is_exact = is_exact
+        self.states = states
+
+    def worth(self) -> int:
+        return _weight(self.members) * min(self.length, _TYPICAL_TOKEN)
+
+
+def _stretch(start: Expression, members: CharSet) -> Stretch:
+    """Follow `members` breadth first, narrowing them to what every state on the way takes."""
+    states, seen = [start], {start.id}
+    level_start = depth = 0
+    is_layered = True
+    while level_start < len(states):
+        level = states[level_start:]
+        level_start = len(states)
+        narrowed = members
+        for state in level:
+            narrowed = narrowed.intersect(live_chars(state))
+        if len(states) > _STATES or (narrowed is not members and _weight(narrowed) == 0):
+            stops = all(members.intersect(live_chars(state)).is_empty for state in level)
+            return Stretch(members, depth, is_layered and stops, states)
+        members = narrowed
+        reached: set[int] = set()
+        for state in level:
+            classes = state.partition().classes()
+            for label in range(1, len(classes)):
+                if not classes[label].intersect(members).is_empty:
+                    target = state.after_class(label)
+                    if target.id not in seen:
+                        seen.add(target.id)
+                        reached.add(target.id)
+                        states.append(target)
+                    elif target.id not in reached:
+                        is_layered = False
+        depth += 1
+    return Stretch(members, UNBOUNDED, True, states)
+
+
+def find_stretch(start: Expression, usable: CharSet) -> Stretch | None:
+    everything = live_chars(start).intersect(usable)
+    if _weight(everything) == 0:
+        return None
+    best = _stretch(start, everything)
+    if best.members is not everything or best.length < _TYPICAL_TOKEN:
+        # A character that leads somewhere narrow spoils the rest, so try the widest single target too.
+        by_target: dict[int, CharSet] = {}
+        classes = start.partition().classes()
+        for label in range(1, len(classes)):
+            target = start.after_class(label).id
+            by_target[target] = by_target.get(target, NO_CHARS).union(classes[label].intersect(everything))
+        for members in by_target.values():
+            if members is not everything and _weight(members) * _TYPICAL_TOKEN > best.worth():
+                other = _stretch(start, members)
+                if other.worth() > best.worth():
+                    best = other
+    return best

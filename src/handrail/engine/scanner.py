@@ -1,0 +1,226 @@
+"""Walks the vocabulary trie with a lexeme, and remembers what it found."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from librt.vecs import append, pop, vec
+from mypy_extensions import i32, i64
+
+from handrail.engine.bitmasks import NO_TOKENS, TokenClasses, clear_token, intersection, set_tokens, zeros
+from handrail.engine.charset import ASCII, CharSet
+from handrail.engine.groups import ALL_GROUPS, GROUP, groups_within
+from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
+from handrail.engine.operators import chars, repeat
+from handrail.engine.text import live_lexeme
+from handrail.engine.trie import SPECIAL_MARK, Exit, Frontier, Piece, Trie, find_label, spell_special
+from handrail.limits import CACHE_BYTES
+
+_SPARSE_TOKENS: Final = 2048  # past this, a piece is quicker to apply as a whole bitmask
+_NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
+
+
+class Walk:
+    """One depth-first pass below a frontier. Subtrees that a `Run` accounts for are skipped."""
+
+    def __init__(self, trie: Trie, wants_exits: bool) -> None:
+        self.trie = trie
+        self.wants_exits = wants_exits
+        self.tokens = vec[i32]()
+        self.exit_nodes = vec[i32]()
+        self.exit_tags = vec[i64]()
+        self._detours: i64 = ALL_GROUPS
+        self._covered_length: i64 = 0
+        self._entries = vec[i64]()  # a node, doubled, plus one if its path has no detour
+        self._states: list[Lexeme] = []
+
+    def trust(self, run: Run) -> None:
+        has_exits = self.wants_exits and run.exits != 0
+        self._detours = run.detours | run.exits if has_exits else run.detours
+        self._covered_length = self.trie.longest if run.is_exact and not has_exits else run.length
+
+    def keeps(self, state: Lexeme) -> bool:
+        """Whether to list the tokens that end in this state."""
+        return True
+
+    def walk(self, frontier: Frontier, start: Lexeme) -> None:
+        trie = self.trie
+        self._branch(
+            start, frontier.labels, frontier.nodes, 0, len(frontier.labels), self._covered_length > 0
+        )
+        while self._states:
+            self._entries, entry = pop(self._entries)
+            node = entry >> 1
+            low, high = i64(trie.first_child[node]), i64(trie.first_child[node + 1])
+            self._branch(self._states.pop(), trie.labels, NO_TOKENS, low, high, entry & 1 == 1)
+
+    def _branch(
+        self, state: Lexeme, labels: bytes, nodes: vec[i32], low: i64, high: i64, on_run: bool
+    ) -> None:
+        """Visit the children `low` to `high`, which are looked up in `nodes` unless that is empty."""
+        wanted = state.next_bytes() if high - low > 4 else b""
+        if 0 < len(wanted) * 4 < high - low:
+            for index in range(i64(len(wanted))):
+                byte: i64 = wanted[index]
+                at = find_label(labels, low, high, byte)
+                while at < high and labels[at] == byte:
+                    self._visit(state, byte, i64(nodes[at]) if len(nodes) else at, on_run)
+                    at += 1
+        else:
+            for at in range(low, high):
+                self._visit(state, labels[at], i64(nodes[at]) if len(nodes) else at, on_run)
+
+    def _visit(self, parent: Lexeme, byte: i64, node: i64, on_run: bool) -> None:
+        trie = self.trie
+        if on_run:
+            on_run = GROUP[byte] & self._detours == 0
+            is_covered = on_run and trie.groups_below[node] & self._detours == 0
+            if is_covered and i64(trie.reach[node]) <= self._covered_length:
+                return
+        state = parent.step(byte)
+        if state is None:
+            return
+        below = trie.groups_below[node]
+        takes_all = below == 0 or (state is parent and below & ~state.loop_groups() == 0)
+        start, stop = i64(trie.start[node]), i64(trie.stop[node] if takes_all else trie.own_stop[node])
+        if start < stop and self.keeps(state):
+            for rank in range(start, stop):
+                self.tokens = append(self.tokens, trie.ids[rank])
+        if takes_all:
+            return
+        if state.accepting and self.wants_exits:
+            self.exit_nodes = append(self.exit_nodes, i32(node))
+            self.exit_tags = append(self.exit_tags, state.tag)
+        if not state.is_spent:
+            self._entries = append(self._entries, node * 2 + 1 if on_run else node * 2)
+            self._states.append(state)
+
+
+@final
+class Scanner:
+    """The scans of one vocabulary. Past a byte budget they are all dropped, and made again on demand."""
+
+    def __init__(self, tokens: list[bytes], special_ids: frozenset[int]) -> None:
+        spellings = [b"" if SPECIAL_MARK[0] in data else data for data in tokens]
+        for token in special_ids:
+            spellings[token] = spell_special(spellings[token]) if spellings[token] else b""
+        self.spellings = spellings
+        self.trie = trie = Trie(spellings)
+        self.word_count = (len(spellings) + 31) >> 5
+        self.blank = zeros(self.word_count)
+        self.root = trie.frontier_below(vec[i32]([0]))
+        self.root.is_root = True
+        self._classes = TokenClasses(spellings)
+        self._frontiers: dict[object, Frontier] = {}
+        self._dense: dict[tuple[int, int], vec[i32]] = {}
+        self._spells_ascii: dict[frozenset[int], bool] = {}
+        self._size = 0
+
+    def is_special(self, token: i64) -> bool:
+        return self.spellings[token].startswith(SPECIAL_MARK)
+
+    def spells_ascii(self, banned: frozenset[int]) -> bool:
+        """Whether each printable byte is a token, so that a length in bytes bounds one in tokens."""
+        found = self._spells_ascii.get(banned)
+        if found is None:
+            found = all(self.trie.encode(ONE_BYTE[byte], banned) for byte in range(0x20, 0x7F))
+            self._spells_ascii = {banned: found}
+        return found
+
+    def _charge(self, size: int) -> None:
+        self._size += size
+        if self._size > CACHE_BYTES:
+            self.evict()
+
+    def evict(self) -> None:
+        self.root.pieces = {}
+        self._frontiers = {}
+        self._dense = {}
+        self._size = 0
+
+    def scan(self, frontier: Frontier, lexeme: Lexeme, wants_exits: bool) -> Piece:
+        if lexeme.first_groups() & frontier.groups == 0:
+            return _NO_PIECE
+        lexeme = lexeme.stand_in(self.trie, frontier, wants_exits)
+        if lexeme.id == 0:
+            return self.walk(frontier, lexeme, Walk(self.trie, wants_exits), None)
+        key = lexeme.id * 2 + wants_exits
+        piece = frontier.pieces.get(key)
+        if piece is None:
+            run = lexeme.run(self.trie) if frontier is self.root else None
+            piece = self.walk(frontier, lexeme, Walk(self.trie, wants_exits), run)
+            self._charge(250 + 8 * len(piece.sparse))
+            frontier.pieces[key] = piece
+        return piece
+
+    def walk(self, frontier: Frontier, lexeme: Lexeme, walk: Walk, run: Run | None) -> Piece:
+        dense = NO_TOKENS
+        if run is not None:
+            dense = self._run_tokens(run)
+            walk.trust(run)
+        walk.walk(frontier, lexeme)
+        sparse = walk.tokens
+        if len(sparse) > _SPARSE_TOKENS:
+            self._charge(4 * self.word_count)
+            dense = dense[:] if len(dense) else self.blank[:]
+            set_tokens(dense, sparse)
+            sparse = NO_TOKENS
+        elif len(sparse) == 0 and len(dense) == 0 and len(walk.exit_nodes) == 0:
+            return _NO_PIECE
+        return Piece(dense, sparse, self._exits(walk))
+
+    def _exits(self, walk: Walk) -> tuple[Exit, ...]:
+        nodes, tags = walk.exit_nodes, walk.exit_tags
+        if len(nodes) <= 1:
+            return (Exit(tags[0], self._frontier(nodes)),) if len(nodes) else ()
+        by_tag: dict[int, list[int]] = {}
+        for index in range(len(nodes)):
+            by_tag.setdefault(tags[index], []).append(nodes[index])
+        return tuple(
+            [Exit(tag, self._frontier(vec[i32](sorted(set(found))))) for tag, found in by_tag.items()]
+        )
+
+    def _frontier(self, parents: vec[i32]) -> Frontier:
+        key: object = int(parents[0]) if len(parents) == 1 else bytes(memoryview(parents))
+        frontier = self._frontiers.get(key)
+        if frontier is None:
+            frontier = self.trie.frontier_below(parents)
+            self._charge(400 + 4 * len(parents) + 5 * len(frontier.labels))
+            self._frontiers[key] = frontier
+        return frontier
+
+    def _run_tokens(self, run: Run) -> vec[i32]:
+        length = min(run.length, self.trie.longest)
+        key = (run.chars.id, length)
+        if key in self._dense:
+            dense = self._dense[key]
+        else:
+            dense = self._classes.made_of(groups_within(run.chars), length, self._wide_tokens(run.chars))
+            self._charge(4 * self.word_count)
+            self._dense[key] = dense
+        if run.sieve is not None:
+            sieve = self.scan(self.root, run.sieve, False)
+            passed = sieve.dense[:] if len(sieve.dense) else self.blank[:]
+            set_tokens(passed, sieve.sparse)
+            for node in run.cuts:
+                for rank in range(i64(self.trie.start[node]), i64(self.trie.stop[node])):
+                    clear_token(passed, i64(self.trie.ids[rank]))
+            self._charge(4 * self.word_count)
+            return intersection(dense, passed)
+        return dense
+
+    def _wide_tokens(self, members: CharSet) -> vec[i32]:
+        """The tokens whose characters beyond ASCII, a last unfinished one too, are all members."""
+        members = members.union(ASCII)
+        if members.size == ASCII.size:
+            return self._classes.ascii_only
+        key = (members.id, -1)
+        if key in self._dense:
+            return self._dense[key]
+        walk = Walk(self.trie, False)
+        walk.walk(self.root, live_lexeme(repeat(chars(members))))
+        dense = self.blank[:]
+        set_tokens(dense, walk.tokens)
+        self._charge(4 * self.word_count)
+        self._dense[key] = dense
+        return dense

@@ -1,0 +1,161 @@
+"""The vocabulary as a flat byte trie."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i32, i64
+
+from handrail.engine.cache import new_id
+from handrail.engine.groups import GROUP, groups_of
+
+SPECIAL_MARK: Final = b"\xff"
+"""Encloses a special token's name in the trie. UTF-8 never has this byte, so no text can spell it."""
+
+
+def spell_special(name: bytes) -> bytes:
+    return SPECIAL_MARK + name + SPECIAL_MARK
+
+
+def find_label(labels: bytes, low: i64, high: i64, byte: i64) -> i64:
+    """The first index from `low` whose label is at least `byte`, or `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if labels[middle] < byte:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@final
+class Trie:
+    """Nodes in breadth-first order, so a node's children are adjacent and sorted by label.
+
+    `ids` lists the tokens sorted by their bytes. Those that end at a node are `ids[start:own_stop]`,
+    and those that end at or below it are `ids[start:stop]`.
+    """
+
+    def __init__(self, spellings: list[bytes]) -> None:
+        order = sorted([token for token, data in enumerate(spellings) if data], key=spellings.__getitem__)
+        ordered = [spellings[token] for token in order]
+        labels = BytesWriter()
+        labels.append(0)
+        start, stop, depths = vec[i32]([0]), vec[i32]([len(order)]), vec[i32]([0])
+        own_stop, first_child = vec[i32](), vec[i32]()
+        node: i64 = 0
+        while node < len(start):
+            at, end, depth = i64(start[node]), i64(stop[node]), i64(depths[node])
+            while at < end and len(ordered[at]) == depth:
+                at += 1
+            own_stop = append(own_stop, i32(at))
+            first_child = append(first_child, i32(len(start)))
+            while at < end:
+                byte = ordered[at][depth]
+                labels.append(byte)
+                start = append(start, i32(at))
+                at += 1
+                while at < end and ordered[at][depth] == byte:
+                    at += 1
+                stop = append(stop, i32(at))
+                depths = append(depths, i32(depth + 1))
+            node += 1
+        self.id = new_id()
+        self.ids = vec[i32](order)
+        self.labels = labels.getvalue()
+        self.start = start
+        self.own_stop = own_stop
+        self.stop = stop
+        self.first_child = append(first_child, i32(node))
+        self.groups_below = vec[i64]([0] * node)
+        self.reach = depths  # the length of the longest token at or below each node
+        self._summarise()
+        self.longest = int(self.reach[0])
+
+    def _summarise(self) -> None:
+        node: i64 = len(self.start) - 1
+        while node >= 0:
+            for child in range(i64(self.first_child[node]), i64(self.first_child[node + 1])):
+                self.groups_below[node] |= self.groups_below[child] | GROUP[self.labels[child]]
+                if self.reach[child] > self.reach[node]:
+                    self.reach[node] = self.reach[child]
+            node -= 1
+
+    def child(self, node: i64, byte: i64) -> i64:
+        """The child with this label, or 0."""
+        high = i64(self.first_child[node + 1])
+        found = find_label(self.labels, i64(self.first_child[node]), high, byte)
+        return found if found < high and self.labels[found] == byte else 0
+
+    def frontier_below(self, parents: vec[i32]) -> Frontier:
+        keys: list[int] = []
+        for parent in parents:
+            for child in range(i64(self.first_child[i64(parent)]), i64(self.first_child[i64(parent) + 1])):
+                keys.append(self.labels[child] << 32 | int(child))
+        keys.sort()
+        return Frontier(bytes([key >> 32 for key in keys]), vec[i32]([key & 0xFFFFFFFF for key in keys]))
+
+    def encode(self, data: bytes, banned: frozenset[int]) -> list[int] | None:
+        """The fewest tokens that spell `data` without a banned one, or None if there are none."""
+        size: i64 = len(data)
+        cost = vec[i64]([size + 1] * size + [0])
+        choice, following = vec[i64]([0] * size), vec[i64]([0] * size)
+        at = size - 1
+        while at >= 0:
+            node: i64 = 0
+            for end in range(at, size):
+                node = self.child(node, data[end])
+                if node == 0:
+                    break
+                if cost[end + 1] < cost[at]:
+                    for rank in range(i64(self.start[node]), i64(self.own_stop[node])):
+                        if not banned or int(self.ids[rank]) not in banned:
+                            cost[at] = cost[end + 1] + 1
+                            choice[at] = i64(self.ids[rank])
+                            following[at] = end + 1
+            at -= 1
+        if cost[0] > size:
+            return None
+        tokens: list[int] = []
+        at = 0
+        while at < size:
+            tokens.append(choice[at])
+            at = following[at]
+        return tokens
+
+
+@final
+class Frontier:
+    """Trie nodes at which a lexeme may begin, sorted by the byte that leads to them."""
+
+    def __init__(self, labels: bytes, nodes: vec[i32]) -> None:
+        self.labels = labels
+        self.nodes = nodes
+        self.groups = groups_of(labels)
+        self.is_root = False
+        self.pieces: dict[int, Piece] = {}
+
+
+@final
+class Exit:
+    """Where tokens run on past a lexeme that ended with this tag."""
+
+    def __init__(self, tag: int, frontier: Frontier) -> None:
+        self.tag = tag
+        self.frontier = frontier
+
+
+@final
+class Piece:
+    """What one lexeme makes of one frontier: the tokens that stay inside it, and its exits.
+
+    The tokens are those in `dense`, a whole bitmask or empty, and those listed in `sparse`.
+    """
+
+    def __init__(self, dense: vec[i32], sparse: vec[i32], exits: tuple[Exit, ...]) -> None:
+        self.dense = dense
+        self.sparse = sparse
+        self.exits = exits
+        self.is_empty = len(dense) == 0 and len(sparse) == 0

@@ -1,0 +1,69 @@
+"""Unicode classes and letter case, read from the standard library and the `regex` package on first use."""
+
+import re
+from functools import cache
+from typing import Any, Final
+
+import numpy as np
+
+from handrail.engine.charset import CODE_END, CharSet, char_ranges
+
+_LAST_CASED_PLANE_END: Final = 0x20000
+
+
+def _every_char(stop: int) -> str:
+    text: str = np.arange(stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    return text
+
+
+def _matching(runs: Any) -> CharSet:
+    return char_ranges([(match.start(), match.end() - 1) for match in runs.finditer(_every_char(CODE_END))])
+
+
+@cache
+def python_class(letter: str) -> CharSet:
+    """What `\\d`, `\\s` or `\\w` matches in Python."""
+    return _matching(re.compile(f"\\{letter}+"))
+
+
+@cache
+def property_class(name: str) -> CharSet:
+    """What `\\p{name}` matches. An unknown name is a `ValueError`."""
+    import regex
+
+    try:
+        return _matching(regex.compile(f"\\p{{{name}}}+"))
+    except regex.error as error:
+        raise ValueError(name) from error
+
+
+def fold(code: int) -> int:
+    """The one character that stands for all the cases of this one."""
+    if code < 0x80:
+        return code + 32 if 0x41 <= code <= 0x5A else code
+    upper = chr(code).upper()
+    return ord((upper if len(upper) == 1 else chr(code)).lower()[0])
+
+
+@cache
+def case_families() -> dict[int, list[int]]:
+    """Each folded character that has other cases, with all of them."""
+    families: dict[int, list[int]] = {}
+    text = _every_char(_LAST_CASED_PLANE_END)
+    for start in range(0, len(text), 64):
+        block = text[start : start + 64]
+        if block.lower() != block or block.upper() != block:
+            for code in range(start, start + 64):
+                folded = fold(code)
+                if folded != code:
+                    families.setdefault(folded, [folded]).append(code)
+    return families
+
+
+def in_any_case(members: CharSet) -> CharSet:
+    families = case_families()
+    if members.size == 1:
+        added = families.get(fold(members.bounds[0]), [])
+    else:
+        added = [code for family in families.values() if any(map(members.has, family)) for code in family]
+    return members.union(char_ranges([(code, code) for code in added]))
