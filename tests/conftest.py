@@ -5,6 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from handrail.cli import main
+from handrail.generation.loading import load
 
 
 class Outcome(NamedTuple):
@@ -25,3 +26,9 @@ def run_cli(monkeypatch, capsys):
         return Outcome(stopped.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def smol_model():
+    """The small real model, loaded once. Tests that use it are marked `model`."""
+    return load("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")

@@ -10,8 +10,12 @@ from handrail.errors import (
     DeadEndError,
     HandrailError,
     LimitError,
+    ModelError,
+    RequestError,
     VocabularyError,
+    WorkLimitError,
 )
+from handrail.generation.loading import load
 
 __all__ = [
     "BudgetError",
@@ -21,13 +25,17 @@ __all__ = [
     "HandrailError",
     "LimitError",
     "Matcher",
+    "ModelError",
+    "RequestError",
     "Vocabulary",
     "VocabularyError",
+    "WorkLimitError",
     "allocate_mask",
     "apply_mask",
     "ban",
     "choice",
     "json_schema",
+    "load",
     "masked_softmax",
     "optional",
     "regex",

@@ -6,18 +6,28 @@ from typing import Annotated
 
 import typer
 
+from handrail.cli.check import check
+from handrail.cli.classify import classify
+from handrail.cli.explain import explain
+from handrail.cli.generate import generate
 from handrail.cli.terminal import note
+from handrail.engine import matcher
 from handrail.errors import HandrailError
 
 # Exit statuses: 0 is success, 1 a clear "no" (a mismatch, an abstention), 2 an error.
 ERROR_STATUS = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(generate)
+app.command()(check)
+app.command()(explain)
+app.command()(classify)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"handrail {version('handrail')}")
+        build = "not compiled" if matcher.__file__.endswith(".py") else "compiled"
+        print(f"handrail {version('handrail')} ({build})")
         raise typer.Exit
 
 

@@ -1,15 +1,12 @@
 """What generation needs of a model. Everything above this interface works on NumPy logits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from handrail.engine.vocabulary import Vocabulary
+from handrail.engine.vocabulary import Vocabulary
 
 Logits = NDArray[np.float32]
 Tokens = tuple[int, ...]
@@ -25,7 +22,7 @@ class Query(NamedTuple):
 
 
 class Backend(Protocol):
-    """A language model. Calls never overlap, and an answer does not depend on earlier calls.
+    """A language model. Calls to `forward` never overlap; any thread may encode at any time.
 
     Queries repeat their whole history, so that a caller can branch, rewind or vanish without notice.
     A back end is fast by caching the prefixes it has seen.

@@ -1,0 +1,1 @@
+"""The transformers back end: the only part of generation that imports torch."""

@@ -1,0 +1,66 @@
+import json
+import string
+
+import pytest
+
+import handrail as hr
+from handrail.generation.table import END
+from tests.generation.tables import assert_drawn_from, scripted_model, table_model
+
+REFUND = {
+    "": {"A": 1},
+    "A": {" ref": 0.7, " credit": 0.3},
+    "A ref": {"und": 0.99, "urbishment": 0.01},
+    "A refund": {".": 0.6, END: 0.39, "able": 0.01},
+}
+
+
+@pytest.mark.parametrize("match", ["word", "prefix", "substring"])
+def test_a_ban_backs_up_to_before_the_word(match):
+    stream = table_model(REFUND).stream("", hr.ban("refund", match=match))
+    assert "".join(stream) == stream.result.text == "A credit"
+
+
+def test_sampling_under_a_ban_gives_rare_words_no_more_than_their_share():
+    results = table_model(REFUND).sample("", hr.ban("refund"), n=400, method="masked", seed=0)
+    weights = {"A credit": 0.3, "A refurbishment": 0.007, "A refundable": 0.00693}
+    assert_drawn_from(results, {text: weight / sum(weights.values()) for text, weight in weights.items()})
+
+
+def test_an_innocent_word_with_the_same_start_is_left_alone():
+    model = table_model(REFUND | {"A refund": {"able": 0.6, ".": 0.4}})
+    assert model.generate("", hr.ban("refund")).text == "A refundable"
+
+
+def test_a_ban_backs_up_inside_a_json_string():
+    model = scripted_model(
+        (0.7, ['"', "ref", "und", '"']), (0.3, ['"', "credit", '"']), tokens=string.printable
+    )
+    assert model.generate("", hr.json_schema({"type": "string"}) & hr.ban("refund")).value == "credit"
+
+
+def test_a_dead_end_is_left_by_the_next_best_way():
+    model = table_model(
+        {"": {"a": 0.9, "b": 0.1}, "a": {"x": 1}, "ax": {"y": 1}, "b": {"x": 1}, "bx": {"z": 1}}
+    )
+    assert model.generate("", hr.regex("[ab]xz")).text == "bxz"
+
+
+def test_a_stream_that_would_have_to_take_text_back_raises_with_the_text_so_far():
+    model = table_model({"": {"a": 0.9, "b": 0.1}, "a": {"y": 1}, "b": {"x": 1}})
+    with pytest.raises(hr.DeadEndError, match="after 'a', expected .*x"):
+        list(model.stream("", hr.regex("[ab]x")))
+
+
+def test_a_repeated_object_is_undone_even_in_a_stream():
+    item = ["{", '"a"', ":", "true", "}"]
+    model = scripted_model((1, ["[", *item, ",", *item, "]"]), tokens=[*string.printable, "false"])
+    items = {"properties": {"a": {"type": "boolean"}}, "required": ["a"], "additionalProperties": False}
+    schema = {
+        "type": "array",
+        "items": {"type": "object", **items},
+        "minItems": 2,
+        "maxItems": 2,
+        "uniqueItems": True,
+    }
+    assert json.loads("".join(model.stream("", hr.json_schema(schema)))) == [{"a": True}, {"a": False}]
