@@ -1,6 +1,17 @@
 """Make a language model's output obey rules, and see what that did to the answer."""
 
-from handrail.constraints import Constraint, ban, choice, json_schema, optional, regex, repeat, special, text
+from handrail.constraints import (
+    Constraint,
+    ban,
+    choice,
+    json_schema,
+    optional,
+    regex,
+    repeat,
+    special,
+    text,
+    tool_calls,
+)
 from handrail.engine.logits import allocate_mask, apply_mask, masked_softmax
 from handrail.engine.matcher import Matcher
 from handrail.engine.vocabulary import Vocabulary
@@ -42,4 +53,5 @@ __all__ = [
     "repeat",
     "special",
     "text",
+    "tool_calls",
 ]

@@ -5,6 +5,7 @@ from handrail.constraints.base import Constraint, Mismatch
 from handrail.constraints.composition import optional, repeat
 from handrail.constraints.json_constraint import json_schema
 from handrail.constraints.regular import choice, regex, special, text
+from handrail.constraints.tools import tool_calls
 
 __all__ = [
     "Ban",
@@ -18,4 +19,5 @@ __all__ = [
     "repeat",
     "special",
     "text",
+    "tool_calls",
 ]

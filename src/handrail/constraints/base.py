@@ -157,6 +157,10 @@ class Constraint:
         """Every offset at which a match that begins at `start` can end."""
         return match_ends(self._part(), text, start)
 
+    def _absorb(self, alternatives: list[Constraint]) -> Constraint | None:
+        """What `self | alternatives` is, if that is not their plain union."""
+        return None
+
     def __add__(self, other: Constraint | str) -> Constraint:
         return _compose("sequence", self, other)
 

@@ -262,7 +262,11 @@ def sequence(*members: Operand) -> Constraint:
 
 def one_of(*members: Operand) -> Constraint:
     """`a | b`"""
-    return OneOf(_operands(members, OneOf))
+    options = _operands(members, OneOf)
+    for index, option in enumerate(options):
+        if len(options) > 1 and (joined := option._absorb(options[:index] + options[index + 1 :])):
+            return joined
+    return OneOf(options)
 
 
 def all_of(*members: Operand) -> Constraint:

@@ -1,0 +1,70 @@
+"""Tools, past calls and results as plain text, for a model whose chat template knows nothing of them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from handrail.constraints.tools.definitions import Tool
+from handrail.constraints.tools.formats import ToolFormat, split_call
+from handrail.errors import RequestError
+
+Message = Mapping[str, Any]
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=float)
+
+
+def render_calls(form: ToolFormat, calls: Iterable[tuple[str, Any]]) -> str:
+    before, between, after = split_call(form.calls[0])
+    written = [f"{before}{name}{between}{_json(arguments)}{after}" for name, arguments in calls]
+    separator = "\n" if form.separator is None else form.separator
+    return form.opening + separator.join(written) + form.closings[0]
+
+
+def describe_tools(form: ToolFormat, tools: Iterable[Tool], closing_words: str) -> str:
+    listed = [
+        _json({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+        for tool in tools
+    ]
+    example = render_calls(form, [("tool_name", {"argument_name": "value"})])
+    return "\n".join(["You have these tools:", *listed, "", "To call a tool, write:", example, closing_words])
+
+
+def _past_call(call: Any) -> tuple[str, Any]:
+    try:
+        function = call["function"]
+        arguments = function.get("arguments") or {}
+        return function["name"], json.loads(arguments) if isinstance(arguments, str) else arguments
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise RequestError("a past tool call needs a function with a name, and arguments in JSON") from None
+
+
+def _content(message: Message) -> str:
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        raise RequestError(f"a message's content must be a string, not {type(content).__name__}")
+    return content
+
+
+def plain_messages(form: ToolFormat, instructions: str, messages: Iterable[Message]) -> list[dict[str, str]]:
+    plain: list[dict[str, str]] = []
+    follows_result = False
+    for message in messages:
+        role, content = message["role"], _content(message)
+        if message.get("tool_calls"):
+            calls = render_calls(form, map(_past_call, message["tool_calls"]))
+            content = f"{content}\n{calls}" if content else calls
+        if role == "tool":
+            content = f"<tool_response>\n{content}\n</tool_response>"
+            if follows_result:  # many templates insist that the roles alternate
+                content = f"{plain.pop()['content']}\n{content}"
+        follows_result = role == "tool"
+        plain.append({"role": "user" if follows_result else role, "content": content})
+    if not instructions:
+        return plain
+    if plain and plain[0]["role"] == "system":
+        instructions = f"{plain.pop(0)['content']}\n\n{instructions}"
+    return [{"role": "system", "content": instructions}, *plain]
