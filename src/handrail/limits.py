@@ -35,6 +35,9 @@ CHECKED_NESTING: Final = 100
 SEARCH_STATES: Final = 50_000
 """Automaton states visited to decide whether intersected or negated patterns can still match."""
 
+SEARCH_ATTEMPTS: Final = 10_000
+"""Overlapping matches under way at once, in a search of a text for a regex or phrases."""
+
 STEP_WORK: Final = 200_000
 """Parser threads followed to compute one mask or take one token."""
 

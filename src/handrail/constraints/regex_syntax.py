@@ -19,6 +19,7 @@ from handrail.engine.charset import (
     one_char,
 )
 from handrail.engine.expression import EMPTY, UNBOUNDED, Expression
+from handrail.engine.laziness import LAZY
 from handrail.engine.operators import ANYTHING, Chars, chars, concat, either, optional, repeat, sequence
 from handrail.engine.unicode import in_any_case, property_class, python_class
 from handrail.errors import ConstraintError, LimitError
@@ -55,11 +56,13 @@ _ECMA_CLASSES: Final[dict[str, CharSet]] = {}
 class RegexReader:
     """`read` gives a syntax tree that may hold assertions; see `engine.assertions`."""
 
-    def __init__(self, pattern: str, flags: str = "", is_ecma: bool = False) -> None:
+    def __init__(
+        self, pattern: str, flags: str = "", is_ecma: bool = False, marks_lazy: bool = False
+    ) -> None:
         self.pattern = pattern
         self.flags = flags
         self.is_ecma = is_ecma
-        self.has_lazy_repeat = False
+        self.marks_lazy = marks_lazy
         self._at = 0
 
     def read(self) -> Expression:
@@ -147,8 +150,8 @@ class RegexReader:
             return atom
         if self._peek() == "+":
             self._fail("possessive repeats are not supported", self._at)
-        if self._take("?"):
-            self.has_lazy_repeat = True
+        if self._take("?") and self.marks_lazy:
+            return concat(LAZY, repeat(atom, low, high))
         return repeat(atom, low, high)
 
     def _atom(self, depth: int) -> Expression:
