@@ -11,55 +11,69 @@ from handrail.generation.backend import Tokens
 from handrail.generation.request import Request
 
 MAX_DRAFT = 12
-_MAX_MATCH = 32  # bytes of the latest text that are looked up
-_MIN_MATCH_IN_PROSE = 8
+_LONGEST_MATCH = 32  # bytes of the latest text that are looked up
+_SHORTEST_MATCH = 8  # in prose, a shorter one is mostly chance
+_SHORT_VALUE = 16  # a longer string that is not being copied is prose, and its end cannot be foreseen
 _LOOKBACK = 2048  # bytes searched for the latest layout
 
-# A completion, up to the first point where it would have to make up a value.
-_STRUCTURE = re.compile(rb'(?:[\]},\[{]|"(?:[^"\\]|\\.)*":|true|false|null|:)*"?')
 _STRING_REST = re.compile(rb'(?:[^"\\]|\\.)*"')
-# How a value that is being copied tends to end: a number at its last digit, a string at a clause's end.
+_JSON_PIECE = re.compile(rb'"(?:[^"\\]|\\.)*"?|\w+|.')
+# A completion, up to the first point where it would have to make up a value.
+_STRUCTURE = re.compile(rb'(?:[\]},\[{:]|"(?:[^"\\]|\\.)*":|true|false|null)*"?')
+# How a value that is being copied tends to end: a number at its last digit, a string with its clause.
 _NUMBER_REST = re.compile(rb"\d*(?:\.\d+)?")
-_PHRASE_REST = re.compile(rb'(?:[^\s.,:;()"!?]|[.,:](?=\w)| (?=[^\s(/]))*')
+_CLAUSE_REST = re.compile(rb'(?:[^\s.,:;()"!?]|[.,:](?=\w)| (?=[^\s(/]))*')
 
 
 class Drafter:
     """Guesses from the constraint, from the layout so far, and from text that has been seen before."""
 
     def __init__(self, request: Request) -> None:
+        vocabulary = request.backend.vocabulary
         self._backend = request.backend
-        self._tokens = request.backend.vocabulary.tokens
+        self._tokens = vocabulary.tokens
         self._is_on = request.options.draft and request.backend.draft_capacity > 0
-        self._prompt = b"".join(self._tokens[token_id] for token_id in request.prompt)
+        self._prompt = b"".join(
+            b"\n" if token_id in vocabulary.special_ids else self._tokens[token_id]
+            for token_id in request.prompt
+        )
 
     def draft(self, matcher: Matcher, written: Tokens) -> Tokens:
         """Tokens that the matcher accepts after `written`, which is what it has read."""
         if not self._is_on:
             return ()
         matcher = matcher.fork()
-        text = b"".join(self._tokens[token_id] for token_id in written)
-        previous = self._tokens[written[-1]] if written else b""
+        tokens = [self._tokens[token_id] for token_id in written]
         draft: list[int] = []
-        for guess in (self._copy, _forced, _structure):
-            for token_id in self._spell(previous, guess(matcher, text)):
+
+        def add(guess: bytes) -> None:
+            for token_id in self._spell(tokens[-1] if tokens else b"", guess):
                 if len(draft) == MAX_DRAFT or not matcher.advance(token_id):
-                    break
+                    return
                 draft.append(token_id)
-                previous = self._tokens[token_id]
-                text += previous
+                tokens.append(self._tokens[token_id])
+
+        text, completion = b"".join(tokens), matcher.completion() or b""
+        is_json = completion.endswith((b"}", b"]"))
+        copied = self._rest_of_value(text, completion) if is_json else None
+        if copied is None:
+            add(_repeated(self._prompt + text))
+            add(matcher.forced_bytes()[:_LONGEST_MATCH])
+        else:
+            add(copied)
+            add(_structure(b"".join(tokens), (matcher.completion() or b"") if draft else completion))
         return tuple(draft)
 
-    def _copy(self, matcher: Matcher, text: bytes) -> bytes:
-        """What followed the latest text when it was last seen."""
-        if not _is_json(completion := matcher.completion() or b""):
-            length, following = _look_up(self._prompt + text, text)
-            return following[:length] if length >= _MIN_MATCH_IN_PROSE else b""
+    def _rest_of_value(self, text: bytes, completion: bytes) -> bytes | None:
+        """How the prompt goes on from the JSON value being written. None if the value is prose."""
         if not _is_in_string(text):
-            number = text[len(text.rstrip(b"0123456789.")) :]
-            return _matched(_NUMBER_REST, _look_up(self._prompt, number)[1])
-        if completion.partition(b'"')[2].startswith(b":"):
-            return b""  # a key, which the constraint knows better
-        return _matched(_PHRASE_REST, _look_up(self._prompt, text.rpartition(b'"')[2])[1])
+            return _following(self._prompt, text[len(text.rstrip(b"0123456789.")) :], _NUMBER_REST)
+        if _is_in_key(completion):
+            return b""  # the constraint knows better
+        value = text.rpartition(b'"')[2]
+        if len(value) > _SHORT_VALUE and value not in self._prompt and not value.endswith(b"."):
+            return None
+        return _following(self._prompt, value, _CLAUSE_REST)
 
     def _spell(self, previous: bytes, guess: bytes) -> list[int]:
         """The model's own tokens for the guess, given the token before it."""
@@ -71,28 +85,30 @@ class Drafter:
             spelled = self._tokens[token_ids[index]] + spelled
             if spelled == guess:
                 return token_ids[index:]
-        return []  # the model would have written `previous` and the guess as one token
+        return []  # the model would have joined `previous` and the guess in one token
 
 
-def _look_up(source: bytes, text: bytes) -> tuple[int, bytes]:
-    """The length of the longest ending of `text` that `source` goes on from, and how it goes on."""
-    for length in range(min(len(text), _MAX_MATCH), 0, -1):
-        if (start := source.rfind(text[-length:], 0, -1)) >= 0:
-            return length, source[start + length : start + length + _MAX_MATCH]
-    return 0, b""
+def _repeated(text: bytes) -> bytes:
+    """What followed the text's ending when it was last seen: the longer the match, the more of it."""
+    for length in range(_LONGEST_MATCH, _SHORTEST_MATCH - 1, -4):
+        if (start := text.rfind(text[-length:], 0, -1)) >= 0:
+            return text[start + length : start + 2 * length]
+    return b""
 
 
-def _forced(matcher: Matcher, text: bytes) -> bytes:
-    return b"" if _is_json(matcher.completion() or b"") else matcher.forced_bytes()[: 8 * MAX_DRAFT]
+def _following(prompt: bytes, begun: bytes, rest: re.Pattern[bytes]) -> bytes:
+    """The rest of a value that has begun as some word of the prompt does."""
+    start = prompt.rfind(begun) if begun else -1
+    while start > 0 and prompt[start - 1 : start].isalnum():
+        start = prompt.rfind(begun, 0, start + len(begun) - 1)
+    return b"" if start < 0 else _matched(rest, prompt[start + len(begun) :][: 2 * _LONGEST_MATCH])
 
 
-def _structure(matcher: Matcher, text: bytes) -> bytes:
+def _structure(text: bytes, completion: bytes) -> bytes:
     """The JSON punctuation and key that must come next, laid out like the text so far."""
-    if not _is_json(completion := matcher.completion() or b""):
-        return b""
     string_rest = b""
     if _is_in_string(text):
-        if text.endswith(b'"') and not completion.partition(b'"')[2].startswith(b":"):
+        if text.endswith(b'"') and not _is_in_key(completion):
             return b""  # a value that has not begun
         string_rest = _matched(_STRING_REST, completion)
     structure = _matched(_STRUCTURE, completion[len(string_rest) :])
@@ -102,28 +118,29 @@ def _structure(matcher: Matcher, text: bytes) -> bytes:
 def _lay_out(text: bytes, structure: bytes) -> bytes:
     indents = re.findall(rb"\n([ \t]*)", text)
     is_indented = bool(indents) or len(text) <= 1  # left to themselves, most models indent
-    indent = indents[-1] if indents else b""
-    unit = indents[0] if indents else b"  "
+    unit, indent = (indents[0], indents[-1]) if indents else (b"  ", b"")
     space = b"" if re.search(rb'":\S', text) else b" "
-    laid_out = b""
-    previous = text[-1:]
-    for piece in re.findall(rb'"(?:[^"\\]|\\.)*"?|\w+|.', structure) or [b""]:
+    laid_out, previous = b"", text[-1:]
+    for piece in _JSON_PIECE.findall(structure) or [b""]:
         if previous == b":" or (previous == b"," and not is_indented):
             laid_out += space
         elif is_indented and (previous in (b"{", b",") or (piece == b"}" and not previous.isspace())):
-            indent = indent + unit if previous == b"{" else indent.removesuffix(unit * (piece == b"}"))
+            if previous == b"{":
+                indent += unit
+            elif piece == b"}":
+                indent = indent.removesuffix(unit)
             laid_out += b"\n" + indent
         laid_out += piece
         previous = piece[-1:]
     return laid_out
 
 
-def _is_json(completion: bytes) -> bool:
-    return completion.endswith((b"}", b"]"))
-
-
 def _is_in_string(text: bytes) -> bool:
     return (text.count(b'"') - text.count(b'\\"')) % 2 == 1
+
+
+def _is_in_key(completion: bytes) -> bool:
+    return completion.partition(b'"')[2].startswith(b":")
 
 
 def _matched(pattern: re.Pattern[bytes], text: bytes) -> bytes:
