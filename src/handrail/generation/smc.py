@@ -1,10 +1,12 @@
 """Sequential Monte Carlo: a population of prefixes, each weighted by the mass that its masks allowed.
 
-Identical particles are one entry, scored once. A step splits each entry over all its allowed tokens. Those
-worth at least a particle keep their exact weight, and only the lighter ones are left to chance.
+A step splits each particle over all its allowed tokens, and then thins the population without replacement
+(Fearnhead and Clifford's resampling). Heavy prefixes keep their exact weight and only light ones are left to
+chance. No two particles are the same, so none of the model's work is spent twice.
 """
 
 import math
+import sys
 from collections import defaultdict
 from dataclasses import replace
 
@@ -20,54 +22,54 @@ DEFAULT_PARTICLES = 32
 
 
 def sample_by_smc(request: Request, random: np.random.Generator) -> Job[list[Result]]:
-    tree = SearchTree(request)
-    particles = request.options.particles or max(DEFAULT_PARTICLES, request.options.n)
+    tree, count = SearchTree(request), request.options.n
+    particles = request.options.particles or max(DEFAULT_PARTICLES, count)
     nodes = [tree.root]
-    weights: Floats = np.ones(1)  # in units of exp(log_valid)
+    weights: Floats = np.ones(1)  # they sum to 1, and stand for exp(log_valid) in all
     log_valid = 0.0
     sample_size = float(particles)
     while not all(node.is_finished for node in nodes):
         yield from tree.score(nodes, draft=False)
         splits = [np.zeros(1) if node.is_finished else node.log_probabilities for node in nodes]
         log_masses = np.array([log_sum_exp(split) for split in splits])
-        log_step = log_sum_exp(np.log(weights) + log_masses)
-        if log_step == -math.inf:
+        if (log_step := log_sum_exp(np.log(weights) + log_masses)) == -math.inf:
             raise no_valid_output()
-        log_valid += log_step
-        sample_size = min(sample_size, particles / float(weights @ np.exp(2 * (log_masses - log_step))))
+        growth = np.exp(log_masses - log_step)
+        sample_size = min(sample_size, max(1.0, particles / float((weights * growth) @ growth)))
+        # A prefix that is negligible beside the finished outputs is not worth keeping the run going for.
+        floor = float((weights * growth) @ [node.is_finished for node in nodes]) / particles**2
         owners = np.repeat(np.arange(len(nodes)), [len(split) for split in splits])
-        kept, weights = _thin(weights[owners] * np.exp(np.concatenate(splits) - log_step), particles, random)
+        shares = weights[owners] * np.exp(np.concatenate(splits) - log_step)
+        kept, weights = _thin(shares, particles, floor, random)
         branches = kept - np.searchsorted(owners, owners[kept])
         nodes = [
             nodes[owner] if nodes[owner].is_finished else nodes[owner].child(branch)
             for owner, branch in zip(owners[kept].tolist(), branches.tolist(), strict=True)
         ]
-    log_valid += math.log(weights.sum())
-    weights = weights / weights.sum()
+        log_valid += log_step + math.log(weights.sum())
+        weights = weights / weights.sum()
     results = [tree.result(node) for node in nodes]
-    estimate = Estimate(
-        _by_text(results, weights),
-        math.exp(log_valid),
-        sample_size,
-        _masking_distance(nodes, weights, log_valid),
-    )
-    drawn = random.permutation(_draw_evenly(weights * request.options.n, request.options.n, random))
+    distance = _masking_distance(nodes, weights, log_valid)
+    estimate = Estimate(_by_text(results, weights), math.exp(log_valid), sample_size, distance)
+    drawn = random.permutation(_draw_evenly(weights * count, random))
     return [replace(results[index], estimate=estimate) for index in drawn]
 
 
-def _thin(weights: Floats, particles: int, random: np.random.Generator) -> tuple[Indices, Floats]:
-    """Keeps at most about `particles` entries, with every entry's expected weight unchanged."""
-    shares = weights * particles
-    light = np.where(shares < 1, shares, 0)
-    kept = np.union1d(np.flatnonzero(shares >= 1), _draw_evenly(light, particles, random))
-    return kept, np.maximum(shares[kept], 1) / particles
+def _thin(weights: Floats, most: int, floor: float, random: np.random.Generator) -> tuple[Indices, Floats]:
+    """Keeps at most `most` entries, none lighter than `floor`, with each one's expected weight unchanged."""
+    threshold = max(floor, sys.float_info.min)
+    if len(weights) > most:
+        # If the k heaviest are kept whole, the others share the places left. The best k gives the least.
+        lighter_totals = np.sort(weights).cumsum()[::-1][:most]
+        threshold = max(threshold, float((lighter_totals / np.arange(most, 0, -1)).min()))
+    kept = np.unique(_draw_evenly(np.minimum(weights, threshold) / threshold, random))
+    return kept, np.maximum(weights[kept], threshold)
 
 
-def _draw_evenly(shares: Floats, most: int, random: np.random.Generator) -> Indices:
+def _draw_evenly(shares: Floats, random: np.random.Generator) -> Indices:
     """Systematic sampling: each index comes up as often as its share, rounded up or down."""
     totals = shares.cumsum()
-    points = random.random() + np.arange(most)
-    indices: Indices = totals.searchsorted(points[points < totals[-1]], side="right")
+    indices: Indices = totals.searchsorted(np.arange(random.random(), totals[-1]), side="right")
     return indices
 
 
