@@ -9,6 +9,7 @@ COMPILED = ["engine/*.py", "constraints/schema/*.py", "constraints/regex_syntax.
 # These hold public classes that must pickle or be subclassed, or only call other libraries.
 INTERPRETED = {
     "__init__",
+    "batch",
     "clashes",
     "logits",
     "logits_cpu",

@@ -12,6 +12,7 @@ from handrail.constraints import (
     text,
     tool_calls,
 )
+from handrail.engine.batch import fill_draft_masks, fill_masks
 from handrail.engine.logits import allocate_mask, apply_mask, masked_softmax
 from handrail.engine.matcher import Matcher
 from handrail.engine.vocabulary import Vocabulary
@@ -45,6 +46,8 @@ __all__ = [
     "apply_mask",
     "ban",
     "choice",
+    "fill_draft_masks",
+    "fill_masks",
     "json_schema",
     "load",
     "masked_softmax",

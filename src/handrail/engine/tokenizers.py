@@ -3,6 +3,7 @@
 Tokenizers are recognised by their attributes, so that none of their libraries has to be imported.
 """
 
+import ctypes
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -30,7 +31,7 @@ _END_TOKEN_NAMES = frozenset(
 
 
 def read_tokenizer(tokenizer: Any) -> TokenTable:
-    """Read from transformers, tokenizers, tiktoken, llama-models, mistral-common or sentencepiece."""
+    """Return the table of any kind of tokenizer that `_read` knows, or refuse it by name."""
     try:
         return _read(tokenizer)
     except VocabularyError as error:
@@ -69,6 +70,8 @@ def _read(tokenizer: Any) -> TokenTable:
         return _read(tokenizer._model)
     if hasattr(tokenizer, "serialized_model_proto"):
         return _read_sentencepiece(tokenizer)
+    if hasattr(tokenizer, "create_completion"):
+        return _read_llama_cpp(tokenizer.model)
     raise VocabularyError("it is of no known kind; pass its tokens' bytes to Vocabulary instead")
 
 
@@ -126,6 +129,28 @@ def _read_tekken(tokenizer: Any) -> TokenTable:
     special_ids = list(range(tokenizer.num_special_tokens))
     names = [tokenizer.id_to_piece(token_id).encode() for token_id in special_ids]
     return TokenTable(names + _read_tiktoken(tokenizer._model).tokens, [tokenizer.eos_id], special_ids)
+
+
+def _read_llama_cpp(model: Any) -> TokenTable:
+    """llama.cpp decodes by these very pieces. Its Python wrapper cuts off long ones, so ask the library."""
+    import llama_cpp
+
+    vocabulary = llama_cpp.llama_model_get_vocab(model)
+    special = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+    ids = range(llama_cpp.llama_vocab_n_tokens(vocabulary))
+    buffer = ctypes.create_string_buffer(1)
+    tokens = []
+    for token_id in ids:
+        while (
+            size := llama_cpp.llama_token_to_piece(vocabulary, token_id, buffer, len(buffer), 0, True)
+        ) < 0:
+            buffer = ctypes.create_string_buffer(-size)
+        tokens.append(ctypes.string_at(buffer, size))
+    special_ids = [
+        token_id for token_id in ids if llama_cpp.llama_vocab_get_attr(vocabulary, token_id) & special
+    ]
+    eos_ids = (token_id for token_id in ids if llama_cpp.llama_vocab_is_eog(vocabulary, token_id))
+    return _with_end_tokens(TokenTable(tokens, [], special_ids), eos_ids)
 
 
 def _read_pieces(pieces: list[str], special_ids: set[int], decode: Decode) -> TokenTable:

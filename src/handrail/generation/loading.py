@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from handrail.errors import ModelError
@@ -16,13 +18,22 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 def load(
     name: str | os.PathLike[str] = DEFAULT_MODEL, *, device: str | None = None, dtype: str | None = None
 ) -> Model:
-    """Loads a model by hub name or folder: on a GPU if there is one, and otherwise in float32."""
+    """Loads a model by hub name, folder or GGUF file, on a GPU if there is one."""
     from handrail.generation.model import Model  # here, so that `import handrail` stays quick
 
-    try:
+    name = os.fspath(name)
+    if name.lower().endswith(".gguf"):
+        with _needs_extra("llama-cpp"):
+            from handrail.generation.llama_cpp import LlamaCppBackend
+        return Model(LlamaCppBackend(name, device, dtype))
+    with _needs_extra("transformers"):
         from handrail.generation.transformers.backend import TransformersBackend
+    return Model(TransformersBackend.load(name, device, dtype))
+
+
+@contextmanager
+def _needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
     except ModuleNotFoundError as error:
-        raise ModelError(
-            f"{error.name} is missing: install Handrail with its `transformers` extra"
-        ) from error
-    return Model(TransformersBackend.load(os.fspath(name), device, dtype))
+        raise ModelError(f"{error.name} is missing: install Handrail with its `{extra}` extra") from error

@@ -1,0 +1,1 @@
+"""Adapters for other inference engines. Each module imports its own host, and only that one."""
