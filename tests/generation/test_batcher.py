@@ -64,3 +64,24 @@ def test_deltas_name_their_output_and_add_up_to_it(model):
         own = [delta for delta in deltas if delta.output == output]
         assert "".join(delta.text for delta in own) == result.text
         assert tuple(step for delta in own for step in delta.steps) == result.steps
+
+
+def test_a_long_prompt_is_read_in_pieces_while_others_wait(model, monkeypatch):
+    lengths = []
+    monkeypatch.setattr(model.backend, "forward", lambda queries: [record(query) for query in queries])
+
+    def record(query):
+        lengths.append(len(query.tokens))
+        return len(query.tokens)
+
+    def job(*sizes):
+        answers = []
+        for size in sizes:
+            answers += yield [Query((1,) * size)]
+        return answers
+
+    batcher = model.batcher()
+    long, _ = batcher.submit(job(600, 601)), batcher.submit(job(1, 2, 3, 4))
+    finish(batcher)
+    assert lengths == [256, 1, 512, 2, 600, 3, 601, 4]
+    assert long.result() == [600, 601]

@@ -42,3 +42,6 @@ class Backend(Protocol):
 
     def forward(self, queries: Sequence[Query]) -> list[Logits]:
         """For each query, an array [rows, width >= vocabulary.size], which later calls leave unchanged."""
+
+    def forget(self) -> None:
+        """Drops the cached prefixes, so that even the rounding of what follows owes nothing to the past."""

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 # One job asks for at most about this many sequences at once, which bounds the logits held in memory.
 MAX_WIDTH = 64
+# While other jobs wait, a pass reads this many times the back end's draft capacity of a long prompt.
+_READING_PACE = 8
 
 
 class Drafted(NamedTuple):
@@ -58,6 +60,7 @@ class _Task:
     job: Job[Any]
     future: Future[Any]
     needs: Sequence[Need] = ()
+    tokens_read: int = 0
 
 
 class Batcher:
@@ -89,7 +92,10 @@ class Batcher:
         return bool(self._running or self._arrivals)
 
     def _serve(self, tasks: list[_Task]) -> None:
-        needs = [need for task in tasks for need in task.needs]
+        readings = [self._next_reading(task) if len(tasks) > 1 else [] for task in tasks]
+        needs = [
+            need for task, reading in zip(tasks, readings, strict=True) for need in reading or task.needs
+        ]
         draft_length = self._backend.draft_capacity // len(needs)
         try:
             with self._lock:
@@ -101,8 +107,18 @@ class Batcher:
                 for task in tasks:
                     self._serve([task])
             return
-        for task in tasks:
-            self._resume(task, list(islice(answers, len(task.needs))))
+        for task, reading in zip(tasks, readings, strict=True):
+            task.tokens_read = len((reading or task.needs)[0].tokens)
+            own_answers = list(islice(answers, len(reading or task.needs)))
+            if reading:
+                self._running.append(task)
+            else:
+                self._resume(task, own_answers)
+
+    def _next_reading(self, task: _Task) -> Sequence[Need]:
+        """A piece of the task's prompt to put in the cache first, if the whole would hold the others up."""
+        tokens, pace = task.needs[0].tokens, _READING_PACE * self._backend.draft_capacity
+        return [Query(tokens[: task.tokens_read + pace])] if 0 < pace < len(tokens) - task.tokens_read else []
 
     def _resume(self, task: _Task, answers: Sequence[Logits] | None) -> None:
         try:

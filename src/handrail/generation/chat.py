@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from handrail.engine.vocabulary import Vocabulary
 from handrail.generation.backend import Message
@@ -22,12 +23,15 @@ class ChatEncoder:
     def encode(self, messages: Sequence[Message], render: Callable[[Sequence[Message]], str]) -> list[int]:
         fence = secrets.token_hex(16)  # no message can foresee it
 
-        def fenced(message: Message) -> Message:
-            if message["role"] not in ("user", "tool") or not isinstance(message.get("content"), str):
-                return message
-            return {**message, "content": self._names.sub(rf"{fence}\g<0>{fence}", message["content"])}
+        def fenced(item: Any) -> Any:
+            if isinstance(item, Mapping):
+                return {key: fenced(value) for key, value in item.items()}
+            if isinstance(item, list):  # content in parts
+                return [fenced(part) for part in item]
+            return self._names.sub(rf"{fence}\g<0>{fence}", item) if isinstance(item, str) else item
 
-        pieces = render([fenced(message) for message in messages]).split(fence)
+        safe = [fenced(message) if message["role"] in ("user", "tool") else message for message in messages]
+        pieces = render(safe).split(fence)
         return [
             token_id for index, piece in enumerate(pieces) for token_id in self._encode(piece, index % 2 == 1)
         ]

@@ -11,7 +11,7 @@ from handrail.errors import DeadEndError, RequestError
 from handrail.generation.backend import Backend, Message, Query, Tokens
 from handrail.generation.batcher import Job, gather
 from handrail.generation.distribution import log_sum_exp
-from handrail.generation.options import check_range
+from handrail.generation.options import check_range, check_unicode
 from handrail.generation.request import encode_prompt
 
 
@@ -30,6 +30,7 @@ def classify(
 ) -> Job[Classification]:
     if isinstance(labels, str) or not labels or not all(isinstance(label, str) and label for label in labels):
         raise RequestError("labels must be a list of non-empty strings")
+    check_unicode("labels", list(labels))
     if min_mass is not None:
         check_range("min_mass", min_mass, Real, 0, 1)
     prompt = encode_prompt(backend, messages)

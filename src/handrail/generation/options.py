@@ -1,10 +1,11 @@
 """How to decode: every option of `generate` and `sample`, checked once."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 from handrail.errors import RequestError
 from handrail.generation.backend import Tool
@@ -70,15 +71,20 @@ class Options:
             raise RequestError("the method best finds one output and takes no temperature")
         if self.method in ("exact", "smc") and self.temperature == 0:
             raise RequestError(f"the method {self.method} samples; for temperature 0, use the method best")
+        if not isinstance(self.logit_bias, Mapping | None):
+            raise RequestError("logit_bias must map token ids to numbers")
         for token_id, bias in (self.logit_bias or {}).items():
             check_range("a token id in logit_bias", token_id, Integral, 0, math.inf)
             check_range(f"logit_bias[{token_id}]", bias, Real, -math.inf, _MAX_BIAS)
         if not all(isinstance(stop, str) and stop for stop in self.stop_strings):
             raise RequestError("stop must be a non-empty string, or a list of them")
+        check_unicode("stop", self.stop)
 
     @property
     def stop_strings(self) -> Sequence[str]:
-        return [self.stop] if isinstance(self.stop, str) else self.stop or []
+        if self.stop is None:
+            return []
+        return self.stop if isinstance(self.stop, list | tuple) else [cast(str, self.stop)]
 
     def unconstrained(self) -> "Options":
         """The same randomness for plain decoding, where there is nothing to correct or abstain from."""
@@ -88,8 +94,15 @@ class Options:
         )
 
 
+def check_unicode(name: str, value: object) -> None:
+    try:
+        json.dumps(value, ensure_ascii=False, default=str).encode()
+    except UnicodeEncodeError:
+        raise RequestError(f"{name} is not valid Unicode: it holds a lone surrogate") from None
+
+
 def check_range(name: str, value: object, kind: type, lowest: float, highest: float) -> None:
-    if isinstance(value, kind) and isinstance(value, Real) and lowest <= float(value) <= highest:
+    if isinstance(value, kind) and lowest <= cast(float, value) <= highest:
         return
     bounds = [f"at least {lowest:g}"] * (lowest > -math.inf) + [f"at most {highest:g}"] * (highest < math.inf)
     wanted = ", ".join(["a whole number" if kind is Integral else "a number", *bounds])

@@ -1,13 +1,12 @@
 """A prompt and a constraint, made ready for a decoding method."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 from handrail.constraints import text
 from handrail.constraints.base import Constraint
 from handrail.errors import BudgetError, RequestError
 from handrail.generation.backend import Backend, Message, Tokens, Tool
-from handrail.generation.options import Options
+from handrail.generation.options import Options, check_unicode
 
 Prompt = str | Sequence[Message]
 
@@ -27,10 +26,7 @@ def _is_message(message: object) -> bool:
 def encode_prompt(
     backend: Backend, messages: Sequence[Message], tools: Sequence[Tool] | None = None
 ) -> Tokens:
-    try:
-        json.dumps([messages, tools], ensure_ascii=False, default=str).encode()
-    except UnicodeEncodeError:
-        raise RequestError("the prompt is not valid Unicode: it holds a lone surrogate") from None
+    check_unicode("the prompt", [messages, tools])
     tokens = tuple(backend.encode_chat(messages, tools))
     if not tokens:
         raise RequestError("the prompt is empty")

@@ -40,6 +40,9 @@ class TableBackend:
             for tokens, rows in queries
         ]
 
+    def forget(self) -> None:
+        """A table caches nothing."""
+
     def _row(self, tokens: Tokens) -> Logits:
         row = self._table("".join(self._names[token] for token in tokens))
         with np.errstate(divide="ignore"):

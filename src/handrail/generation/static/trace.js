@@ -134,5 +134,5 @@ const Handrail = (() => {
     if (report.unconstrained) drawUnconstrained(container, report.unconstrained.steps, report.parts_at);
   }
 
-  return { TraceView, drawFields, drawUnconstrained, drawReport };
+  return { element, percent, TraceView, drawFields, drawUnconstrained, drawReport };
 })();

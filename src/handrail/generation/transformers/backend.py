@@ -1,7 +1,6 @@
 """A causal language model from transformers, behind the model interface."""
 
 import sys
-import threading
 from collections.abc import Sequence
 from functools import partial
 
@@ -30,7 +29,6 @@ class TransformersBackend:
         config = model.config.get_text_config()
         self.context_length: int = getattr(config, "max_position_embeddings", None) or sys.maxsize
         self._tokenizer = tokenizer
-        self._tokenizer_lock = threading.Lock()
         self._chat = ChatEncoder(self.vocabulary, self._encode)
         model.train(False)
         self._runner = tree_runner.attach(model) or PlainRunner(model)
@@ -64,18 +62,20 @@ class TransformersBackend:
             return self._chat.encode(messages, partial(self._render, tools=tools))
         if len(messages) > 1 or tools or not isinstance(messages[0].get("content"), str):
             raise RequestError(f"{self.name} has no chat template, so the prompt must be one string")
-        with self._tokenizer_lock:
-            return list(self._tokenizer.encode(messages[0]["content"], verbose=False))
+        return list(self._tokenizer.encode(messages[0]["content"], verbose=False))
 
     def forward(self, queries: Sequence[Query]) -> list[Logits]:
         with torch.inference_mode():
             return self._runner.forward(queries)
 
+    def forget(self) -> None:
+        self._runner.forget()
+
     def _encode(self, text: str, is_plain: bool) -> list[int]:
-        with self._tokenizer_lock:  # split_special_tokens is a switch on the shared tokenizer
-            token_ids: list[int] = self._tokenizer.encode(
-                text, add_special_tokens=False, split_special_tokens=is_plain, verbose=False
-            )
+        token_ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        # The tokenizer's own split_special_tokens flips a switch that all threads share.
+        if is_plain and not self.vocabulary.special_ids.isdisjoint(token_ids):
+            return self.vocabulary.encode(text.encode())
         return token_ids
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Tool] | None) -> str:

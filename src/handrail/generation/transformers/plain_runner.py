@@ -22,6 +22,9 @@ class PlainRunner:
         self._caches = dict(list(self._caches.items())[-len(queries) - _IDLE_CACHES :])
         return [answers[query] for query in queries]
 
+    def forget(self) -> None:
+        self._caches = {}
+
     def _answer(self, query: Query) -> Logits:
         # Only one new token may follow a cache: some recurrent layers misread a longer run.
         cache = self._caches.pop(query.tokens[:-1], {}) if query.rows == 1 else {}

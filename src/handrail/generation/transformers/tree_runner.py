@@ -126,6 +126,9 @@ class TreeRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._device = model.device
+        self.forget()
+
+    def forget(self) -> None:
         self._tree = PrefixTree()
         self._stores: list[Tensor] = []
 
@@ -137,7 +140,7 @@ class TreeRunner:
             for piece in _pieces(runs):
                 rows.update(self._compute(piece, all_wanted))
         except BaseException:
-            self._tree, self._stores = PrefixTree(), []  # some slots were promised and never written
+            self.forget()  # some slots were promised and never written
             raise
         self._tree.end_pass(IDLE_CACHE_BYTES // sum(store[0].nbytes for store in self._stores))
         return [np.stack([rows[slot] for slot in slots.tolist()]) for slots in wanted]
