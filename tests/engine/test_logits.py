@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from handrail.engine.logits import allocate_mask, apply_mask, masked_copy, masked_softmax
+from handrail.engine.logits import allocate_mask, apply_mask, copy_masked, masked_softmax
 from handrail.errors import DeadEndError, HandrailError
 
 DTYPES = [np.float64, np.float32, np.float16, torch.float32, torch.float16, torch.bfloat16]
@@ -71,11 +71,12 @@ def test_masking_matches_a_token_by_token_oracle(make, share, size, width):
         for row, kept in zip(logits.tolist(), allowed, strict=True)
     ]
     before = logits.tolist()
-    copy, dead_rows = masked_copy(logits, mask_of(size, *allowed))
-    assert (copy.tolist(), dead_rows, logits.tolist()) == (expected, [], before)
+    for _ in range(2):  # A mask that comes again may take another path.
+        target = make(np.zeros((3, width)))
+        assert copy_masked(logits, mask_of(size, *allowed), target) == []
+        assert (target.tolist(), logits.tolist()) == (expected, before)
     apply_mask(logits, mask_of(size, *allowed))
     assert logits.tolist() == expected
-    assert masked_copy(make(before), mask_of(size, *allowed))[0].tolist() == expected
 
 
 def test_a_banned_nan_or_infinity_is_masked(make):

@@ -15,7 +15,8 @@ def track(*patterns, max_tokens=None):
 
 
 def allowed(tracker, *rows, width=7):
-    masked = tracker.mask(np.array(rows), np.zeros((len(rows), width), np.float32))
+    scores, masked = np.zeros((2, len(rows), width), np.float32)
+    tracker.mask(np.array(rows), scores, masked)
     return [np.flatnonzero(np.isfinite(row)).tolist() for row in masked]
 
 
@@ -51,9 +52,10 @@ def test_a_row_that_is_over_or_padded_allows_the_end_even_if_the_host_banned_it(
     rows = np.array([[A, A, END, PAD], [B, B, PAD, PAD], [C, C, C, C]])
     for length in (1, 2, 3):
         allowed(tracker, *rows[:, :length], width=5)
-    scores = np.zeros((3, 5), np.float32)
+    scores, masked = np.zeros((2, 3, 5), np.float32)
     scores[:2, END] = -np.inf
-    assert np.argwhere(np.isfinite(tracker.mask(rows, scores))).tolist() == [[0, END], [1, END], [2, END]]
+    tracker.mask(rows, scores, masked)
+    assert np.argwhere(np.isfinite(masked)).tolist() == [[0, END], [1, END], [2, END]]
 
 
 def test_a_banned_token_is_an_error_unless_another_beam_lives():

@@ -95,16 +95,17 @@ def test_conflicts_with_other_processors_are_errors(generate, tokenizer):
         generate(["Pick:"], processor, suppress)
 
 
-def test_the_raw_logits_stay_available(network, tokenizer, processor):
+def test_the_raw_and_masked_logits_of_every_step_stay_available(network, tokenizer, processor):
     options = {
-        "max_new_tokens": 1,
+        "max_new_tokens": 4,
         "return_dict_in_generate": True,
         "output_logits": True,
         "output_scores": True,
     }
     result = network.generate(**tokenizer("Hi", return_tensors="pt"), logits_processor=[processor], **options)
-    assert result.logits[0].isfinite().all()
-    assert result.scores[0].isfinite().sum() < 100
+    assert torch.cat(result.logits).isfinite().all()
+    assert torch.cat(result.scores).isfinite().sum() < 400
+    assert torch.cat(result.scores).argmax(-1).tolist() == result.sequences[0, -4:].tolist()
 
 
 def test_a_pipeline_is_valid(network, tokenizer, processor):

@@ -56,17 +56,16 @@ def apply_mask_unchecked(logits: Logits, bitmask: Bitmask | torch.Tensor) -> Non
         logits_gpu.mask(logits, bitmask)
 
 
-def masked_copy(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Logits, list[int]]:
-    """Return masked logits, and the rows that have nothing left above -inf. Waits for a GPU."""
-    masked: Logits = _library(logits).empty_like(logits)
-    if isinstance(masked, np.ndarray) or masked.is_cpu:
+def copy_masked(logits: Logits, bitmask: Bitmask | torch.Tensor, target: Logits) -> list[int]:
+    """Write masked logits to `target`, and return the rows with nothing above -inf. Waits for a GPU."""
+    if isinstance(target, np.ndarray) or target.is_cpu:
         scores, words = _as_rows(logits), _as_words(bitmask, logits)
-        logits_cpu.mask(scores, words, _as_rows(masked))
-        return masked, logits_cpu.dead_ends(scores, words)
-    masked[...] = logits
-    apply_mask_unchecked(masked, bitmask)
-    peaks = masked.amax(dim=-1).reshape(-1).tolist()
-    return masked, [row for row, peak in enumerate(peaks) if peak == -math.inf]
+        logits_cpu.mask(scores, words, _as_rows(target))
+        return logits_cpu.dead_ends(scores, words)
+    target[...] = logits
+    apply_mask_unchecked(target, bitmask)
+    peaks = target.amax(dim=-1).reshape(-1).tolist()
+    return [row for row, peak in enumerate(peaks) if peak == -math.inf]
 
 
 def masked_softmax(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Logits, Logits]:
@@ -79,8 +78,8 @@ def masked_softmax(logits: Logits, bitmask: Bitmask | torch.Tensor) -> tuple[Log
     raw = library.asarray(source, dtype=library.promote_types(logits.dtype, library.float32), copy=True)
     # An overflowed +inf would turn into NaN when the row's peak is subtracted.
     library.clip(raw, None, library.finfo(raw.dtype).max / 2, out=raw)
-    weights, dead_rows = masked_copy(raw, bitmask)
-    _refuse(dead_rows)
+    weights = library.empty_like(raw)
+    _refuse(copy_masked(raw, bitmask, weights))
     allowed_peak, allowed_total = _exponentiate(weights, library)
     raw_peak, raw_total = _exponentiate(raw, library)
     if library.isnan(raw_peak).any():

@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 _BFLOAT16_NEGATIVE_INFINITY = int(np.float32(-np.inf).view(np.int32)) >> 16
 _FLOAT16_NEGATIVE_INFINITY = int(np.float16(-np.inf).view(np.int16))
 
+# How many of a mask's words allow something, for it to be worth listing the allowed or the banned tokens.
+_SPARSE_SHARE = 0.1
+_DENSE_SHARE = 0.85
+
 # Row b of each table stands for the eight tokens that a mask byte b covers.
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _KEEP_BITS = -_BITS.astype(np.int16)
@@ -25,17 +29,26 @@ def mask(logits: NDArray[Any], words: NDArray[np.int32], target: NDArray[Any]) -
     width = min(logits.shape[1], words.shape[1] * 32)
     target[:, width:] = fill
     in_place = target is logits
-    rows = np.flatnonzero(np.bitwise_and.reduce(words, axis=1) != -1) if in_place else np.arange(len(words))
-    for row in rows.tolist():
+    rows = (
+        (np.bitwise_and.reduce(words, axis=1) != -1).nonzero()[0].tolist() if in_place else range(len(words))
+    )
+    for row in rows:
         source, destination, row_words = logits[row, :width], target[row, :width], words[row]
-        is_dense = np.count_nonzero(row_words) * 8 > len(row_words) * 7
-        banned = _dense_mask(row_words.tobytes(), width).few_banned() if is_dense else None
-        if banned is None:
+        used_share = np.count_nonzero(row_words) / len(row_words)
+        if used_share < _SPARSE_SHARE:
+            allowed = _few_allowed(row_words, width)
+            kept = source[allowed]
+            destination.fill(fill)
+            destination[allowed] = kept
+        elif (
+            used_share > _DENSE_SHARE
+            and (banned := _dense_mask(row_words.tobytes(), width).few_banned()) is not None
+        ):
+            if not in_place:
+                destination[:] = source
+            destination[banned] = fill
+        else:
             _blend(source, row_words.view(np.uint8), destination)
-            continue
-        if not in_place:
-            destination[:] = source
-        destination[banned] = fill
 
 
 def dead_ends(logits: NDArray[Any], words: NDArray[np.int32]) -> list[int]:
@@ -58,6 +71,13 @@ def _negative_infinity(logits: NDArray[Any]) -> float:
 
 def _unpack(packed: NDArray[np.uint8], width: int) -> NDArray[np.bool_]:
     return np.unpackbits(packed, count=width, bitorder="little").view(np.bool_)
+
+
+def _few_allowed(words: NDArray[np.int32], width: int) -> NDArray[np.intp]:
+    used = (words != 0).nonzero()[0]
+    bits = _unpack(words[used].view(np.uint8), len(used) * 32).nonzero()[0]
+    allowed = used[bits >> 5] << 5 | bits & 31
+    return allowed[: allowed.searchsorted(width)]
 
 
 class _DenseMask:

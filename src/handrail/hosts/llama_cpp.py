@@ -47,12 +47,11 @@ class LogitsProcessor:
         self._sampling: _Sampling = llama.sample
 
     def __call__(self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]) -> NDArray[np.float32]:
+        # The scores are one field of an array of records. Masking is faster on a plain copy.
+        rows = np.ascontiguousarray(scores)[None]
+        masked = np.empty(len(scores), np.float32)
         try:
-            # The scores are one field of an array of records. Masking is faster on a plain copy.
-            rows = np.ascontiguousarray(scores)[None]
-            masked: NDArray[np.float32] = self._tracker.mask(input_ids[None, : self._sampling.length], rows)[
-                0
-            ]
+            self._tracker.mask(input_ids[None, : self._sampling.length], rows, masked[None])
         except BaseException as error:
             if self._sampling.length is None:
                 raise

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from handrail.constraints.base import Constraint
-from handrail.engine.logits import Logits, allocate_mask, masked_copy
+from handrail.engine.logits import Logits, allocate_mask, copy_masked
 from handrail.engine.matcher import Matcher
 from handrail.engine.vocabulary import Vocabulary
 from handrail.errors import DeadEndError, HandrailError
@@ -44,8 +44,8 @@ class BatchTracker:
         self._bitmask = allocate_mask(0, self._vocabulary.size)
         self._scores_width = 0
 
-    def mask(self, token_ids: TokenIds, scores: Logits) -> Logits:
-        """Return a masked copy, since the host may keep the raw scores or pass them again."""
+    def mask(self, token_ids: TokenIds, scores: Logits, masked: Logits) -> None:
+        """Write to `masked`, since the host may keep the raw scores or pass them again."""
         if not self._continue(token_ids):
             self._start(token_ids, scores.shape[-1])
         self._seen = token_ids.copy()
@@ -56,8 +56,7 @@ class BatchTracker:
                 matcher.fill_mask(self._bitmask, row)
             else:
                 allow_only(eos_ids, self._bitmask, row)
-        masked, dead_rows = masked_copy(scores, self._bitmask)
-        for row in dead_rows:
+        for row in copy_masked(scores, self._bitmask, masked):
             matcher = self._matchers[row]
             if matcher.token_count == length and not matcher.is_finished:
                 raise DeadEndError(
@@ -65,7 +64,6 @@ class BatchTracker:
                     "or a setting such as min_new_tokens has banned every such token"
                 )
             masked[row, eos_ids[0]] = 0  # The host discards this row's token, but cannot sample from nothing.
-        return masked
 
     def _start(self, prompts: TokenIds, scores_width: int) -> None:
         rows, self._prompt_length = prompts.shape
