@@ -76,7 +76,7 @@ def _unpack(packed: NDArray[np.uint8], width: int) -> NDArray[np.bool_]:
 def _few_allowed(words: NDArray[np.int32], width: int) -> NDArray[np.intp]:
     used = (words != 0).nonzero()[0]
     bits = _unpack(words[used].view(np.uint8), len(used) * 32).nonzero()[0]
-    allowed = used[bits >> 5] << 5 | bits & 31
+    allowed: NDArray[np.intp] = used[bits >> 5] << 5 | bits & 31
     return allowed[: allowed.searchsorted(width)]
 
 
