@@ -43,3 +43,6 @@ STEP_WORK: Final = 200_000
 
 CACHE_BYTES: Final = 64 << 20
 """Automata shared by all constraints. Each vocabulary keeps as much again in masks."""
+
+TEMPLATE_USES: Final = 10_000
+"""Uses of templates in one Lark grammar, those inside other templates included."""

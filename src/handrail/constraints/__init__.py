@@ -3,6 +3,7 @@
 from handrail.constraints.bans import Ban, ban
 from handrail.constraints.base import Constraint, Mismatch
 from handrail.constraints.composition import optional, repeat
+from handrail.constraints.grammar_constraint import grammar
 from handrail.constraints.json_constraint import json_schema
 from handrail.constraints.regular import choice, regex, special, text
 from handrail.constraints.tools import tool_calls
@@ -13,6 +14,7 @@ __all__ = [
     "Mismatch",
     "ban",
     "choice",
+    "grammar",
     "json_schema",
     "optional",
     "regex",

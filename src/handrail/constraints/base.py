@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from handrail.engine.expected import describe_next
 from handrail.engine.expression import Expression
 from handrail.engine.filters import Filter
+from handrail.engine.machine import Machine
 from handrail.engine.matcher import Matcher, start_matcher
 from handrail.engine.sequences import Break, RegularPart, SequencePart
-from handrail.engine.threads import Part, begin, consume, match_ends
+from handrail.engine.threads import Part
 from handrail.engine.vocabulary import Vocabulary
 from handrail.errors import BudgetError, ConstraintError, HandrailError, VocabularyError
 
@@ -72,7 +73,7 @@ class Constraint:
 
     def __init__(self, builder: Any, *arguments: Any, **options: Any) -> None:
         self._call = (builder, arguments, options)
-        self._parts: dict[frozenset[str] | None, Part] = {}
+        self._machines: dict[frozenset[str] | None, Machine] = {}
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
         return None
@@ -82,15 +83,15 @@ class Constraint:
         assert language is not None
         return RegularPart(language, setting.ban, setting.runs_on)
 
-    def _part(self, specials: frozenset[str] | None = None) -> Part:
+    def _machine(self, specials: frozenset[str] | None = None) -> Machine:
         specials = specials if self._special_names else None
-        part = self._parts.get(specials)
-        if part is None:
+        machine = self._machines.get(specials)
+        if machine is None:
             part = self._build(Setting(specials))
             if not part.is_live():
                 raise ConstraintError(self._why_empty(specials))
-            self._parts[specials] = part
-        return part
+            machine = self._machines[specials] = Machine(part)
+        return machine
 
     def _why_empty(self, specials: frozenset[str] | None) -> str:
         if specials is not None and specials != self._special_names:
@@ -111,12 +112,12 @@ class Constraint:
             raise VocabularyError("no end token is left: give eos_ids, and do not ban them all")
         if max_tokens is not None and (max_tokens := operator.index(max_tokens)) < 0:
             raise BudgetError("max_tokens cannot be negative")
-        return start_matcher(vocab.scanner, self._part(specials), ends - banned, banned, max_tokens)
+        return start_matcher(vocab.scanner, self._machine(specials), ends - banned, banned, max_tokens)
 
     @property
     def is_exact(self) -> bool:
         """Whether every allowed token is known to lead to a valid output."""
-        every_special = self._part(self._special_names)
+        every_special = self._machine(self._special_names).part
         return not self._banned_ids and every_special.is_exact()
 
     @property
@@ -126,18 +127,20 @@ class Constraint:
 
     def matches(self, text: str) -> bool:
         """Whether this is a whole valid output. A special token is written as its name."""
-        position = consume(begin(self._part()), _encode(text))
-        return position is not None and position.is_complete
+        machine = self._machine()
+        trail = machine.consume(machine.start(), _encode(text))
+        return trail is not None and trail.state.is_complete
 
     def check(self, text: str) -> Mismatch | None:
         """None if the text matches; otherwise where it fails and what was expected there."""
         if self.matches(text):
             return None
-        position, offset = begin(self._part()), 0
-        while offset < len(text) and (following := consume(position, _encode(text[offset]))) is not None:
-            position, offset = following, offset + 1
+        machine = self._machine()
+        trail, offset = machine.start(), 0
+        while offset < len(text) and (following := machine.consume(trail, _encode(text[offset]))) is not None:
+            trail, offset = following, offset + 1
         line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-        return Mismatch(offset, line, column, text[offset : offset + 1], describe_next(position))
+        return Mismatch(offset, line, column, text[offset : offset + 1], describe_next(machine, trail))
 
     def parse(self, text: str) -> Any:
         """The value of a valid output: JSON as Python objects, a sequence as a tuple, other text as it is."""
@@ -155,7 +158,7 @@ class Constraint:
 
     def _ends(self, text: str, start: int) -> list[int]:
         """Every offset at which a match that begins at `start` can end."""
-        return match_ends(self._part(), text, start)
+        return self._machine().match_ends(text, start)
 
     def _absorb(self, alternatives: list[Constraint]) -> Constraint | None:
         """What `self | alternatives` is, if that is not their plain union."""

@@ -215,7 +215,7 @@ class AllOf(Composite):
                     raise ConstraintError(
                         f"{member!r} is not regular, so it can be intersected only with a ban"
                     )
-        self._part()
+        self._machine()
 
     def _restrict(self, language: Expression) -> Expression:
         for ban in self._own_bans:

@@ -49,7 +49,7 @@ class JsonSchema(Constraint):
         )
         self._root = Reader(source).read()
         self._normaliser = Normaliser()
-        self._part()
+        self._machine()
 
     def _build(self, setting: Setting) -> Part:
         return setting.set_apart(

@@ -22,7 +22,7 @@ class Regular(Constraint):
     def __init__(self, language: Expression, builder: Any, *arguments: Any, **options: Any) -> None:
         super().__init__(builder, *arguments, **options)
         self._expression = language
-        self._part()
+        self._machine()
 
     def _language(self, specials: frozenset[str] | None) -> Expression:
         return self._expression

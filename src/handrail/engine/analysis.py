@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from handrail.engine.cache import charge, shared
-from handrail.engine.charset import NO_CHARS, CharSet, char_range, chars_of
+from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, Concat, Repeat, Sized
 
@@ -129,3 +129,16 @@ def longest_finish(start: Expression) -> int:
         for state in states or [start]:
             state.longest_finish = min(state.longest_finish, longest)
     return start.longest_finish
+
+
+def extenders(start: Expression) -> CharSet:
+    """The characters that make any match into a longer one."""
+    states = _reachable(start)
+    found = ALL_CHARS if states else NO_CHARS
+    for state in states:
+        if state.accepting:
+            classes = state.partition().classes()
+            for label in range(len(classes)):
+                if not state.after_class(label).accepting:
+                    found = found.without(classes[label])
+    return found

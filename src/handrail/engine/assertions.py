@@ -262,3 +262,28 @@ def whole_match(pattern: Expression) -> Expression:
 def containing(pattern: Expression) -> Expression:
     """The texts in which the pattern matches somewhere."""
     return enclose(_lead(_trail(pattern, ANYTHING), ANYTHING))
+
+
+def looks_outside(expression: Expression, before: int, after: int) -> bool:
+    """Whether an assertion may see past the match, which has at least this many characters around it."""
+    if not expression.has_assertions:
+        return False
+    if isinstance(expression, Behind):
+        always_holds = expression.members is ALL_CHARS and expression.at_start
+        return expression is AT_START or (before == 0 and not always_holds)
+    if isinstance(expression, Ahead):
+        rest = expression.rest
+        if not isinstance(rest, Concat) or rest.tail is not ANYTHING or rest.head.max_length > after:
+            return True
+        return looks_outside(rest.head, before, after - rest.head.max_length)
+    if isinstance(expression, Repeat):
+        return looks_outside(expression.body, before, after)
+    if isinstance(expression, Either):
+        return any(looks_outside(option, before, after) for option in expression.options)
+    after += expression.min_length
+    for part in _chain(expression):
+        after -= part.min_length
+        if looks_outside(part, before, after):
+            return True
+        before += part.min_length
+    return False

@@ -9,70 +9,29 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i32
+from mypy_extensions import mypyc_attr
 
-from handrail.engine.bitmasks import set_token, tokens_in
+from handrail.engine.cache import new_id
+from handrail.engine.completion import along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
+from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder
 from handrail.engine.scanner import Scanner, Walk
-from handrail.engine.threads import Continuation, Expansion, Position, Thread, consume, expand
+from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 
 _SEARCHED_VOCABULARY: Final = 1024  # up to this size, tokens can be searched where bytes lack tokens
 _SEARCH_STEPS: Final = 2_000
-_RETREATS: Final = 64
-_COMPLETION_LEXEMES: Final = 1_000_000
 _MEMO_ENTRIES: Final = 20_000
-
-
-def _ways_on(position: Position) -> list[tuple[int, bytes, int, Thread]]:
-    """Each thread's endings with the size of all that is then left, the smallest last."""
-    ways = [
-        (len(data) + thread.then.size(tag), data, tag, thread)
-        for thread in position.threads
-        if not thread.lexeme.accepting  # what follows such a thread is already among the others
-        for data, tag in thread.lexeme.endings()
-    ]
-    ways.sort(key=_size_of, reverse=True)
-    return ways
-
-
-def _size_of(way: tuple[int, bytes, int, Thread]) -> int:
-    return way[0]
-
-
-def _along(position: Position, thread: Thread, data: bytes) -> Position | None:
-    return consume(Position(position, b"", [thread], False), data)
-
-
-def complete(start: Position) -> Position | None:
-    """The end of a short completion. Only an inexact constraint can make it retreat, or fail."""
-    trail = [(start, _ways_on(start))]
-    retreats = 0
-    while trail and retreats < _RETREATS and len(trail) < _COMPLETION_LEXEMES:
-        position, ways = trail[-1]
-        if position.is_complete:
-            return position
-        if not ways:
-            trail.pop()
-            continue
-        _, data, _, thread = ways.pop()
-        following = _along(position, thread, data)
-        if following is None:
-            retreats += 1
-        else:
-            following.relies_on_text = position.relies_on_text or thread.then.reads_text
-            trail.append((following, [] if following.is_complete else _ways_on(following)))
-    return None
 
 
 @final
 class Budget:
     """`limit` counts the end token. `banned` tokens are never used to finish."""
 
-    def __init__(self, scanner: Scanner, limit: int, banned: frozenset[int]) -> None:
+    def __init__(self, scanner: Scanner, machine: Machine, limit: int, banned: frozenset[int]) -> None:
+        self.machine = machine
         self.scanner = scanner
         self.limit = limit
         self.banned = banned
@@ -81,9 +40,9 @@ class Budget:
         self.narrowed: dict[tuple[Frontier, int, int], Piece] = {}
         self._costs: dict[object, int] = {}
 
-    def room(self, position: Position) -> int:
+    def room(self, trail: Trail) -> int:
         """How many more text tokens fit."""
-        return self.limit - 1 - position.token_count
+        return self.limit - 1 - trail.token_count
 
     def trim(self) -> None:
         if len(self._costs) + 100 * len(self.narrowed) > _MEMO_ENTRIES:
@@ -101,16 +60,14 @@ class Budget:
         """Tokens enough to finish after a lexeme, whatever its text."""
         cost = self._costs.get((then, tag))
         if cost is None:
-            out = expand(then, tag)
-            start = Position(None, b"", out.threads, out.is_complete)
+            start = Trail(None, b"", self.machine.expand(then, tag))
             start.offset = UNBOUNDED
-            end = complete(start)
-            if end is None:
-                cost = UNBOUNDED
-            elif end.relies_on_text:
-                cost = then.bound()
-            else:
-                cost = self.text_cost(end.text_since(start.offset) or b"")
+            end = complete(self.machine, start)
+            cost = (
+                UNBOUNDED
+                if end is None
+                else self.text_cost(end.text_since(start.offset) or b"") + _margin(end)
+            )
             self._costs[then, tag] = cost
         return cost
 
@@ -122,79 +79,78 @@ class Budget:
                 best = (cost, data)
         return best
 
-    def witness(self, position: Position) -> list[int] | None:
+    def witness(self, trail: Trail) -> list[int] | None:
         """The fewest tokens found that finish from here, last first."""
-        if position.is_complete:
+        if trail.state.is_complete:
             return []
         found = [
-            position.witness,
-            self._tokens_to(complete(position), position),
-            self._by_cost(position, position),
+            trail.witness,
+            self._tokens_to(complete(self.machine, trail), trail),
+            self._by_cost(trail, trail),
         ]
-        if self.searches_tokens and not self._fits(found, position):
-            found.append(self._search(position))
-        if not self._fits(found, position):
-            found += [self._by_cost(alone, position) for alone in _unmerged(position)]
+        if self.searches_tokens and not self._fits(found, trail):
+            found.append(self._search(trail))
+        if not self._fits(found, trail):
+            found += [self._by_cost(alone, trail) for alone in _unmerged(trail)]
         known = [tokens for tokens in found if tokens is not None]
         return min(known, key=len) if known else None
 
-    def _fits(self, found: list[list[int] | None], position: Position) -> bool:
-        return any(tokens is not None and len(tokens) <= self.room(position) for tokens in found)
+    def _fits(self, found: list[list[int] | None], trail: Trail) -> bool:
+        return any(tokens is not None and len(tokens) <= self.room(trail) for tokens in found)
 
-    def _tokens_to(self, end: Position | None, start: Position) -> list[int] | None:
+    def _tokens_to(self, end: Trail | None, start: Trail) -> list[int] | None:
         data = None if end is None else end.text_since(start.offset)
         tokens = None if data is None else self.scanner.trie.encode(data, self.banned)
         return None if tokens is None else tokens[::-1]
 
-    def _by_cost(self, position: Position, start: Position) -> list[int] | None:
-        """The completion that the mask before this position counted on."""
-        best: Position | None = None
+    def _by_cost(self, trail: Trail, start: Trail) -> list[int] | None:
+        """The completion that the mask before this trail counted on."""
+        best: Trail | None = None
         least = UNBOUNDED
-        for thread in position.threads:
+        for thread in trail.state.threads:
             cost, data = self.cheapest(thread.lexeme, thread.then)
             if data and cost < least:
-                following = _along(position, thread, data)
+                following = along(self.machine, trail, thread, data)
                 if following is not None:
                     best, least = following, cost
-        return None if best is None else self._tokens_to(complete(best), start)
+        return None if best is None else self._tokens_to(complete(self.machine, best), start)
 
-    def _search(self, start: Position) -> list[int] | None:
-        paths: list[tuple[Position, list[int]]] = [(start, [])]
+    def _search(self, start: Trail) -> list[int] | None:
+        paths: list[tuple[Trail, list[int]]] = [(start, [])]
         queue = [(0, 0)]
         while queue and len(paths) < _SEARCH_STEPS:
-            position, path = paths[heappop(queue)[1]]
-            for narrow in tokens_in(MaskBuilder(self.scanner, position).build()):
-                token = int(narrow)
-                following = None if token in self.banned else consume(position, self.scanner.spellings[token])
+            trail, path = paths[heappop(queue)[1]]
+            for token, data in enumerate(self.scanner.spellings):
+                following = self.machine.consume(trail, data) if data and token not in self.banned else None
                 if following is not None:
-                    if following.is_complete:
+                    if following.state.is_complete:
                         return [token] + path
-                    ways = _ways_on(following)
-                    heappush(queue, (len(path) + (ways[-1][0] if ways else UNBOUNDED), len(paths)))
+                    ways = ways_on(following.state)
+                    heappush(queue, (len(path) + (ways[-1].size if ways else UNBOUNDED), len(paths)))
                     paths.append((following, [token] + path))
         return None
 
 
-def _unmerged(position: Position) -> list[Position]:
+def _unmerged(trail: Trail) -> list[Trail]:
     """The last token read again with ambiguous threads kept apart, as the mask saw them."""
-    before, data = position.parent, position.data
+    before, data = trail.parent, trail.data
     if before is None:
         return []
-    threads = before.threads
+    threads = list(before.state.threads)
     for at in range(len(data)):
         following: list[Thread] = []
         for thread in threads:
             lexeme = thread.lexeme.step(data[at])
             if lexeme is not None:
-                out = Expansion(before, data, at + 1)
+                out = Expansion(Trail(before, data[: at + 1], before.state), at + 1 == len(data))
                 out.emit(lexeme, thread.then)
-                out.settle()
-                following += out.threads
+                following += out.settle().threads
         threads = following
-    return [Position(before, data, threads, False)]
+    return [Trail(before, data, State(tuple(threads), False))]
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _AffordableWalk(Walk):
     def __init__(self, budget: Budget, then: Continuation, room: int) -> None:
         super().__init__(budget.scanner.trie, False)
@@ -211,12 +167,13 @@ class _AffordableWalk(Walk):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class BudgetedMaskBuilder(MaskBuilder):
-    def __init__(self, budget: Budget, position: Position) -> None:
-        super().__init__(budget.scanner, position)
+    def __init__(self, budget: Budget, trail: Trail) -> None:
+        super().__init__(budget.scanner, budget.machine, trail)
         self._budget = budget
-        self._room = budget.room(position) - 1
-        self.needed_room = 0  # the mask holds for as long as this many text tokens fit
+        self._room = budget.room(trail) - 1
+        self.needed_room = 0
         self.is_binding = False
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
@@ -242,6 +199,7 @@ class BudgetedMaskBuilder(MaskBuilder):
                 key = (frontier, lexeme.id, max(-1, min(room, lexeme.longest_ending())))
                 if key not in budget.narrowed:
                     budget.narrowed[key] = self._walk(frontier, thread)
+                    budget.narrowed[key].id = new_id()
                 return budget.narrowed[key]
         return self._walk(frontier, thread)
 
@@ -251,17 +209,25 @@ class BudgetedMaskBuilder(MaskBuilder):
         )
 
     def confirms(self, token: int) -> bool:
-        following = consume(self.position, self.scanner.spellings[token])
+        following = self.machine.consume(self.trail, self.scanner.spellings[token])
         if following is None or not self.is_binding:
             return following is not None
         witness = self._budget.witness(following)
         return witness is not None and len(witness) <= self._room
 
-    def build(self) -> vec[i32]:
-        mask = super().build()
+    def finish(self) -> None:
         if self.is_binding:
-            witness = self.position.witness = self._budget.witness(self.position)
+            witness = self.trail.witness = self._budget.witness(self.trail)
             if witness and len(witness) <= self._room + 1:
-                set_token(mask, witness[-1])
+                self.add_token(witness[-1])
             self._budget.trim()
-        return mask
+
+
+def _margin(end: Trail | None) -> int:
+    """For a completion made without the text before it: how much longer that text could make it."""
+    margin = 0
+    while end is not None:
+        if not end.data and end.parent is not None and end.state.threads[0].then.reads_text:
+            margin += end.state.threads[0].lexeme.longest_ending() + 2
+        end = end.parent
+    return margin

@@ -24,6 +24,7 @@ class _Generation:
         self.size = 0
         self.tables: list[dict[Any, Any]] = []
         self.holders: list[Memoising] = []
+        self.borrowers: dict[int, Memoising] = {}
 
 
 _GENERATION: Final = _Generation()
@@ -52,8 +53,19 @@ def charge(size: int) -> None:
         evict()
 
 
+def lend(holder: Memoising) -> None:
+    """Like `hold`, for a holder that calls `give_back` when its owner goes."""
+    _GENERATION.borrowers[id(holder)] = holder
+
+
+def give_back(holder: Memoising, size: int) -> None:
+    if _GENERATION.borrowers.pop(id(holder), None) is not None:
+        _GENERATION.size -= size
+
+
 def evict() -> None:
-    holders = _GENERATION.holders
+    holders = _GENERATION.holders + list(_GENERATION.borrowers.values())
+    _GENERATION.borrowers = {}
     _GENERATION.holders = []
     _GENERATION.size = 0
     for table in _GENERATION.tables:

@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from handrail.engine.threads import Position, consume, next_bytes
+from handrail.engine.machine import Machine
+from handrail.engine.threads import Trail
 from handrail.engine.trie import SPECIAL_MARK
 
 _SHOWN: Final = 12
@@ -15,24 +16,20 @@ _CLASSES: Final = {
 }
 
 
-def _word(start: Position, byte: int) -> str:
+def _word(machine: Machine, start: Trail, byte: int) -> str:
     """The byte together with those it forces."""
     data = bytes([byte])
-    position = consume(start, data)
-    while position is not None and not position.is_complete and len(data) < _LONGEST_WORD:
-        options = bytes(next_bytes(position, 2))
-        if len(options) != 1:
-            break
-        data += options
-        position = consume(position, options)
+    trail = machine.consume(start, data)
+    if trail is not None:
+        data += machine.forced_bytes(trail, _LONGEST_WORD)
     text = data.replace(SPECIAL_MARK, b"").decode(errors="ignore")
     return (
         repr(text) if text else "a special token" if byte == SPECIAL_MARK[0] else "a character beyond ASCII"
     )
 
 
-def describe_next(position: Position) -> str:
-    options = next_bytes(position, 256)
+def describe_next(machine: Machine, trail: Trail) -> str:
+    options = machine.next_bytes(trail, 256)
     parts: list[str] = []
     if len([byte for byte in options if 0x20 <= byte < 0x7F]) > 80:
         parts, options = ["more text"], []
@@ -40,10 +37,10 @@ def describe_next(position: Position) -> str:
         if all(byte in options for byte in members):
             parts.append(name)
             options = [byte for byte in options if byte not in members]
-    parts = list(dict.fromkeys([_word(position, byte) for byte in options[:_SHOWN]])) + parts
+    parts = list(dict.fromkeys([_word(machine, trail, byte) for byte in options[:_SHOWN]])) + parts
     if len(options) > _SHOWN:
         parts.append("others")
-    if position.is_complete:
+    if trail.state.is_complete:
         parts.append("the end")
     if len(parts) <= 1:
         return parts[0] if parts else "nothing: the text so far cannot be completed"

@@ -37,6 +37,7 @@ class Expression(Memoising):
         self.alphabet = alphabet
         self.is_plain = is_plain
         self.tag = 0
+        self.depth = 0  # how far taking a derivative recurses
         self.has_assertions = False
         self.largest_count = 0
         self.longest_finish = self.max_length  # bounds `shortest` in every derivative

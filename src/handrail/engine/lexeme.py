@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import new_id
 from handrail.engine.charset import CharSet
@@ -36,6 +36,7 @@ class Run:
         self.cuts: list[int] = []
 
 
+@mypyc_attr(acyclic=True)
 class Lexeme:
     """A state of a byte automaton from which an accepting state can be reached.
 
@@ -96,6 +97,7 @@ END: Final = ending(0)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Literal(Lexeme):
     """The rest of a fixed, non-empty run of bytes."""
 

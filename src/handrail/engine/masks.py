@@ -2,101 +2,134 @@
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i32
+from librt.vecs import append, extend, vec
+from mypy_extensions import i32, mypyc_attr
 
-from handrail.engine.bitmasks import add_mask, has_token, set_token, set_tokens, tokens_in
-from handrail.engine.scanner import Scanner
-from handrail.engine.threads import Continuation, Position, Thread, consume, expand, too_much_work
+from handrail.engine.bitmasks import NO_TOKENS, has_token, set_token, set_tokens, tokens_in
+from handrail.engine.machine import Machine
+from handrail.engine.scanner import Scanner, Union
+from handrail.engine.threads import State, Thread, Trail, too_much_work
 from handrail.engine.trie import Frontier, Piece
 from handrail.limits import STEP_WORK
 
 _UNTRACKED_WORK: Final = 64  # below this, looking for repeated work costs more than repeating it
+_RECURSION: Final = 12
+_FEW_TOKENS: Final = 48
 
 
+@final
+@mypyc_attr(acyclic=True)
+class Plan:
+    """A state's mask, as a union of large pieces that all states share and a few `tokens` of its own.
+
+    `needed_room`, if measured, is how many more text tokens a budget must allow for the mask to hold.
+    """
+
+    def __init__(self, base: Union, tokens: vec[i32], needed_room: int) -> None:
+        self.base = base
+        self.tokens = tokens
+        self.needed_room = needed_room
+
+
+@mypyc_attr(acyclic=True)
 class MaskBuilder:
-    """Computes the text tokens allowed at one position."""
+    """Computes the text tokens allowed after one trail."""
 
-    def __init__(self, scanner: Scanner, position: Position) -> None:
+    def __init__(self, scanner: Scanner, machine: Machine, trail: Trail) -> None:
         self.scanner = scanner
-        self.position = position
-        self.is_reusable = True  # the same threads give the same mask after any other text
-        self._pieces: list[Piece] = []
+        self.machine = machine
+        self.trail = trail
+        self.is_reusable = True  # the same state has the same mask after any other text
+        self.needed_room = -1
+        self._large: list[Piece] = []
+        self._tokens = vec[i32]()
         self._doubtful: list[Piece] | None = None
-        self._pending: list[tuple[Frontier, Continuation, int, bool]] = []
-        self._seen: set[tuple[Frontier, Continuation, int]] | None = None
+        self._deferred: list[tuple[Frontier, State, bool]] | None = None
+        self._seen: set[tuple[Frontier, State]] | None = None
         self._work = 0
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
-        if not is_doubtful:
-            self._pieces.append(piece)
-        elif self._doubtful is None:
-            self._doubtful = [piece]
-        else:
+        if is_doubtful:
+            if self._doubtful is None:
+                self._doubtful = []
             self._doubtful.append(piece)
+        elif len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
+            self._large.append(piece)
+        else:
+            self._tokens = extend(self._tokens, piece.sparse)
 
     def confirms(self, token: int) -> bool:
-        return consume(self.position, self.scanner.spellings[token]) is not None
+        return self.machine.consume(self.trail, self.scanner.spellings[token]) is not None
 
-    def build(self) -> vec[i32]:
-        self._scan(self.scanner.root, self.position.threads, False)
-        while self._pending:
-            frontier, then, tag, is_doubtful = self._pending.pop()
-            if self._work < _UNTRACKED_WORK or is_doubtful or self._is_new(frontier, then, tag):
-                self._scan(frontier, expand(then, tag).threads, is_doubtful)
-        mask = self._union()
+    def add_token(self, token: int) -> None:
+        self._tokens = append(self._tokens, i32(token))
+
+    def build(self) -> Plan:
+        self._scan(self.scanner.root, self.trail.state, False, 0)
+        while self._deferred:
+            frontier, state, is_doubtful = self._deferred.pop()
+            self._scan(frontier, state, is_doubtful, 0)
+        base = self.scanner.union(self._large)
         if self._doubtful is not None:
-            tried: set[int] = set()
+            settled = base.mask[:] if len(base.mask) else self.scanner.blank[:]
+            set_tokens(settled, self._tokens)
             for piece in self._doubtful:
-                self._try_each(piece.sparse, mask, tried)
-                self._try_each(tokens_in(piece.dense), mask, tried)
-        return mask
+                self._try_each(piece.sparse, settled)
+                self._try_each(tokens_in(piece.dense), settled)
+        self.finish()
+        tokens = self._tokens if len(self._tokens) else NO_TOKENS
+        return Plan(base, tokens, self.needed_room)
 
-    def _is_new(self, frontier: Frontier, then: Continuation, tag: int) -> bool:
+    def finish(self) -> None:
+        """Called when all pieces are in."""
+
+    def _is_new(self, frontier: Frontier, state: State) -> bool:
+        if self._work > STEP_WORK:
+            raise too_much_work()
         if self._seen is None:
             self._seen = set()
         size = len(self._seen)
-        self._seen.add((frontier, then, tag))
+        self._seen.add((frontier, state))
         return len(self._seen) > size
 
-    def _scan(self, frontier: Frontier, threads: list[Thread], in_doubt: bool) -> None:
-        self._work += len(threads)
-        if self._work > STEP_WORK:
-            raise too_much_work()
-        for thread in threads:
+    def _scan(self, frontier: Frontier, state: State, in_doubt: bool, depth: int) -> None:
+        self._work += len(state.threads)
+        for thread in state.threads:
+            if thread.lexeme.first_groups() & frontier.groups == 0:
+                continue
             then = thread.then
             following = then.first_groups()
             piece = self.scanner.scan(frontier, thread.lexeme, following != 0)
             if piece.is_empty and not piece.exits:
                 continue
+            is_doubtful = in_doubt
             if then.reads_text:
                 self.is_reusable = False
-            is_doubtful = in_doubt or (then.reads_text and then.is_doubtful(self.position))
+                is_doubtful = in_doubt or then.is_doubtful(self.trail)
             if not piece.is_empty:
                 self.take(frontier, thread, piece, is_doubtful)
             for way_out in piece.exits:
                 if way_out.frontier.groups & following:
-                    self._pending.append((way_out.frontier, then, way_out.tag, is_doubtful))
+                    self._follow(way_out.frontier, self.machine.expand(then, way_out.tag), is_doubtful, depth)
 
-    def _union(self) -> vec[i32]:
-        base: Piece | None = None
-        for piece in self._pieces:
-            if len(piece.dense):
-                base = piece
-                break
-        mask = self.scanner.blank[:] if base is None else base.dense[:]
-        for piece in self._pieces:
-            if piece is not base:
-                add_mask(mask, piece.dense)
-            set_tokens(mask, piece.sparse)
-        return mask
+    def _follow(self, frontier: Frontier, state: State, is_doubtful: bool, depth: int) -> None:
+        if self._work >= _UNTRACKED_WORK and not is_doubtful and not self._is_new(frontier, state):
+            return
+        if depth < _RECURSION:
+            self._scan(frontier, state, is_doubtful, depth + 1)
+            return
+        if self._work > STEP_WORK:
+            raise too_much_work()
+        if self._deferred is None:
+            self._deferred = []
+        self._deferred.append((frontier, state, is_doubtful))
 
-    def _try_each(self, tokens: vec[i32], mask: vec[i32], tried: set[int]) -> None:
+    def _try_each(self, tokens: vec[i32], settled: vec[i32]) -> None:
         for narrow in tokens:
             token = int(narrow)
-            if not has_token(mask, token) and token not in tried:
-                tried.add(token)
+            if not has_token(settled, token):
+                set_token(settled, token)
                 if self.confirms(token):
-                    set_token(mask, token)
+                    self.add_token(token)

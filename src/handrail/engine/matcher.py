@@ -8,16 +8,20 @@ import numpy as np
 from librt.vecs import vec
 from mypy_extensions import i32, i64
 
-from handrail.engine.bitmasks import NO_TOKENS, clear_token, has_token, is_blank, set_token
-from handrail.engine.budget import Budget, BudgetedMaskBuilder, complete
+from handrail.engine.bitmasks import NO_TOKENS, clear_token, has_token, is_blank, set_token, set_tokens
+from handrail.engine.budget import Budget, BudgetedMaskBuilder
+from handrail.engine.completion import complete
 from handrail.engine.expected import describe_next
-from handrail.engine.masks import MaskBuilder
+from handrail.engine.expression import UNBOUNDED
+from handrail.engine.machine import Machine
+from handrail.engine.masks import MaskBuilder, Plan
 from handrail.engine.scanner import Scanner
-from handrail.engine.threads import Part, Position, Thread, begin, consume, next_bytes
+from handrail.engine.threads import State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
 from handrail.errors import BudgetError, DeadEndError, HandrailError
 
-_NO_THREADS: Final[list[Thread]] = []
+_WHOLE: Final = slice(None)
+_FINISHED: Final = State((), True)
 
 
 @final
@@ -25,27 +29,17 @@ class Matcher:
     """Made by `Constraint.matcher`. Use one from one thread at a time; `fork` it for another."""
 
     def __init__(
-        self,
-        scanner: Scanner,
-        start: Position,
-        counts_tokens: bool,
-        eos_ids: frozenset[int],
-        banned: frozenset[int],
-        budget: Budget | None,
+        self, scanner: Scanner, machine: Machine, rules: TokenRules, budget: Budget | None, trail: Trail
     ) -> None:
         self._scanner = scanner
-        self._start = start
-        self._position = start
-        self._counts_tokens = counts_tokens
-        self._eos_ids = eos_ids
-        self._banned = banned
+        self._machine = machine
+        self._rules = rules
         self._budget = budget
-        self._end_tokens = vec[i64](sorted(eos_ids))
-        # The last mask, the position it was made for, and the threads it also holds for.
+        self._trail = trail
+        # The last mask, and the plan and the trail that it was made for.
         self._mask = NO_TOKENS
-        self._mask_position: Position | None = None
-        self._mask_threads = _NO_THREADS
-        self._mask_room = 0
+        self._mask_plan: Plan | None = None
+        self._mask_trail: Trail | None = None
         self._is_binding = False
         # Hosts pass the same array at every step, so the view of its row is kept.
         self._target: object = None
@@ -56,16 +50,16 @@ class Matcher:
     @property
     def is_complete(self) -> bool:
         """The text so far is a whole valid output."""
-        return self._position.is_complete
+        return self._trail.state.is_complete
 
     @property
     def is_finished(self) -> bool:
         """An end token was taken."""
-        return self._position.is_finished
+        return self._trail.state is _FINISHED
 
     @property
     def token_count(self) -> int:
-        return self._position.token_count
+        return self._trail.token_count
 
     @property
     def is_budget_binding(self) -> bool:
@@ -80,7 +74,7 @@ class Matcher:
         mask = self._current_mask()
         if len(mask) == 0:
             raise DeadEndError(f"no token is allowed here; expected {self.expected()}")
-        self._row_view[:] = mask
+        self._row_view[_WHOLE] = mask
         if self._row_padding is not None:
             self._row_padding.fill(0)
 
@@ -98,101 +92,89 @@ class Matcher:
 
     def _current_mask(self) -> vec[i32]:
         """Empty at a dead end."""
-        position, budget = self._position, self._budget
-        if position is self._mask_position:
-            return self._mask
-        last = self._mask_position
-        is_same = (
-            position.threads is self._mask_threads
-            and last is not None
-            and last.is_complete == position.is_complete
-        )
-        if not is_same or (budget is not None and budget.room(position) < self._mask_room):
-            self._mask = self._build_mask(position)
-        self._mask_position = position
+        trail = self._trail
+        if trail is not self._mask_trail:
+            plan = self._known_plan(trail) or self._make_plan(trail)
+            while plan is not self._mask_plan:
+                base = plan.base.mask
+                if len(base):
+                    self._mask = self._rules.apply(base, plan.tokens, trail.state.is_complete)
+                    self._mask_plan = plan
+                else:  # evicted meanwhile
+                    plan = self._make_plan(trail)
+            self._mask_trail = trail
         return self._mask
 
-    def _build_mask(self, position: Position) -> vec[i32]:
+    def _known_plan(self, trail: Trail) -> Plan | None:
+        plan, budget = trail.state.plan, self._budget
+        if not isinstance(plan, Plan) or plan.base.owner != self._scanner.trie.id:
+            return None
+        if budget is not None:
+            if not (budget.has_every_byte and 0 <= plan.needed_room <= budget.room(trail)):
+                return None
+            self._is_binding = False
+        return plan
+
+    def _make_plan(self, trail: Trail) -> Plan:
         builder: MaskBuilder
         if self._budget is None:
-            builder = MaskBuilder(self._scanner, position)
-            mask = builder.build()
+            builder = MaskBuilder(self._scanner, self._machine, trail)
+            plan = builder.build()
         else:
-            builder = budgeted = BudgetedMaskBuilder(self._budget, position)
-            mask = budgeted.build()
-            self._mask_room = budgeted.needed_room
+            builder = budgeted = BudgetedMaskBuilder(self._budget, trail)
+            plan = budgeted.build()
             self._is_binding = budgeted.is_binding
-        self._mask_threads = position.threads if builder.is_reusable else _NO_THREADS
-        if self._banned:
-            for banned in self._banned:
-                clear_token(mask, banned)
-        for token in self._end_tokens:
-            if position.is_complete:
-                set_token(mask, token)
-            elif not self._scanner.is_special(token):
-                clear_token(mask, token)
-        return NO_TOKENS if is_blank(mask) else mask
+        if builder.is_reusable:
+            trail.state.plan = plan
+        return plan
 
     def advance(self, token_id: i64) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""
-        position, scanner = self._position, self._scanner
+        trail, scanner = self._trail, self._scanner
         if not 0 <= token_id < len(scanner.spellings):
             return False
-        is_end = token_id in self._end_tokens
-        if is_end and position.is_complete:
-            self._position = Position(position, b"", [], True)
-            self._position.is_finished = True
+        is_end = token_id in self._rules.ends
+        if is_end and trail.state.is_complete:
+            self._trail = Trail(trail, b"", _FINISHED)
             return True
         data = scanner.spellings[token_id]
-        if not data or (is_end and not scanner.is_special(token_id)):
-            return False
-        if self._banned and int(token_id) in self._banned:
+        if not data or self._rules.forbids(token_id):
             return False
         if self._budget is not None:
             mask = self._current_mask()
             if len(mask) == 0 or not has_token(mask, token_id):
                 return False
-        following = consume(position, data)
+        following = self._machine.consume(trail, data)
         if following is None:
             return False
-        if is_end and following.is_complete:  # the constraint itself closes with this end token
-            following.threads = []
-            following.is_finished = True
-        if self._counts_tokens:
-            following.threads = [
-                Thread(lexeme, thread.then)
-                for thread in following.threads
-                for lexeme in thread.then.after_token(thread.lexeme, following.token_count)
-            ]
-        witness = position.witness
+        if is_end and following.state.is_complete:  # the constraint itself closes with this end token
+            following.state = _FINISHED
+        elif self._machine.part.counts_tokens:
+            following.state = _between_tokens(following.state, following.token_count)
+        witness = trail.witness
         if witness and witness[-1] == token_id:
             following.witness = witness[:-1]
-        self._position = following
+        self._trail = following
         return True
 
     def rollback(self, count: i64 = 1) -> None:
         """Undo the last `count` tokens, an end token included."""
-        position = self._position
-        if not 0 <= count <= position.token_count:
-            raise HandrailError(f"cannot roll back {count} tokens: {position.token_count} were taken")
+        trail = self._trail
+        if not 0 <= count <= trail.token_count:
+            raise HandrailError(f"cannot roll back {count} tokens: {trail.token_count} were taken")
         for _ in range(count):
-            position = position.parent or position
-        self._position = position
+            trail = trail.parent or trail
+        self._trail = trail
 
     def reset(self) -> None:
-        self._position = self._start
+        self.rollback(self._trail.token_count)
 
     def fork(self) -> Matcher:
         """An independent matcher at the same point, with the same history."""
-        return self._with_budget(self._budget)
+        return Matcher(self._scanner, self._machine, self._rules, self._budget, self._trail)
 
     def without_budget(self) -> Matcher:
-        return self._with_budget(None)
-
-    def _with_budget(self, budget: Budget | None) -> Matcher:
-        other = Matcher(self._scanner, self._start, self._counts_tokens, self._eos_ids, self._banned, budget)
-        other._position = self._position
-        return other
+        return Matcher(self._scanner, self._machine, self._rules, None, self._trail)
 
     def __copy__(self) -> Matcher:
         return self.fork()
@@ -202,40 +184,70 @@ class Matcher:
 
     def forced_bytes(self) -> bytes:
         """The bytes that every valid output has next."""
-        position: Position | None = self._position
-        forced = bytearray()
-        while position is not None and not position.is_complete:
-            options = bytes(next_bytes(position, 2))
-            if len(options) != 1 or options == SPECIAL_MARK:
-                break
-            forced += options
-            position = consume(position, options)
-        return bytes(forced)
+        return self._machine.forced_bytes(self._trail, UNBOUNDED).partition(SPECIAL_MARK)[0]
 
     def completion(self) -> bytes | None:
         """A short text that finishes the output, with special tokens as their names."""
-        end = complete(self._position)
-        data = None if end is None else end.text_since(self._position.offset)
+        end = complete(self._machine, self._trail)
+        data = None if end is None else end.text_since(self._trail.offset)
         return None if data is None else data.replace(SPECIAL_MARK, b"")
 
     def expected(self) -> str:
         """What can come next, in words."""
-        return describe_next(self._position)
+        return describe_next(self._machine, self._trail)
+
+
+def _between_tokens(state: State, token_count: int) -> State:
+    threads = [
+        thread if lexeme is thread.lexeme else Thread(lexeme, thread.then)
+        for thread in state.threads
+        for lexeme in thread.then.after_token(thread.lexeme, token_count)
+    ]
+    return state if tuple(threads) == state.threads else State(tuple(threads), state.is_complete)
+
+
+@final
+class TokenRules:
+    """What is decided by a token's id: which tokens end the output, and which are never text."""
+
+    def __init__(self, scanner: Scanner, eos_ids: frozenset[int], banned: frozenset[int]) -> None:
+        self.ends = vec[i64](eos_ids)
+        self.unusable = banned | {token for token in eos_ids if not scanner.is_special(token)}
+
+    def forbids(self, token: i64) -> bool:
+        return len(self.unusable) > 0 and int(token) in self.unusable
+
+    def apply(self, base: vec[i32], tokens: vec[i32], is_complete: bool) -> vec[i32]:
+        """The whole mask, or an empty one if it allows nothing. `base` is left as it is."""
+        mask = base
+        if len(tokens) or is_complete or len(self.unusable):
+            mask = base[:]
+            set_tokens(mask, tokens)
+            for token in self.unusable:
+                clear_token(mask, token)
+            if is_complete:
+                for end in self.ends:
+                    set_token(mask, end)
+                return mask
+        return mask if (len(tokens) and has_token(mask, i64(tokens[0]))) or not is_blank(mask) else NO_TOKENS
 
 
 def start_matcher(
-    scanner: Scanner, part: Part, eos_ids: frozenset[int], banned: frozenset[int], max_tokens: int | None
+    scanner: Scanner,
+    machine: Machine,
+    eos_ids: frozenset[int],
+    banned: frozenset[int],
+    max_tokens: int | None,
 ) -> Matcher:
-    start = begin(part)
+    start, rules = machine.start(), TokenRules(scanner, eos_ids, banned)
     budget = None
     if max_tokens is not None:
-        unusable = banned | {token for token in eos_ids if not scanner.is_special(token)}
-        budget = Budget(scanner, max_tokens, unusable)
-        if not budget.has_every_byte or part.bound() > budget.room(start):
+        budget = Budget(scanner, machine, max_tokens, rules.unusable)
+        if not budget.has_every_byte or machine.part.bound() > budget.room(start):
             witness = start.witness = budget.witness(start)
             if witness is None:
                 raise BudgetError("found no valid output that this vocabulary can spell")
             if len(witness) >= max_tokens:
                 needed = len(witness) + 1
                 raise BudgetError(f"found no valid output in {max_tokens} tokens; {needed} would do", needed)
-    return Matcher(scanner, start, part.counts_tokens, eos_ids, banned, budget)
+    return Matcher(scanner, machine, rules, budget, start)

@@ -54,6 +54,7 @@ class Concat(Expression):
             head.alphabet.union(tail.alphabet),
             head.is_plain and tail.is_plain,
         )
+        self.depth = max(head.depth + 1, tail.depth)
         self.head = head
         self.tail = tail
         self.has_assertions = head.has_assertions or tail.has_assertions
@@ -104,6 +105,7 @@ class Repeat(Expression):
             body.alphabet,
             body.is_plain,
         )
+        self.depth = body.depth + 1
         self.body = body
         self.low = low
         self.high = high
@@ -145,6 +147,7 @@ class Either(Expression):
         if is_plain:
             self.longest_finish = max([option.longest_finish for option in options])
         for option in options:
+            self.depth = max(self.depth, option.depth + 1)
             self.has_assertions = self.has_assertions or option.has_assertions
             self.largest_count = max(self.largest_count, option.largest_count)
 

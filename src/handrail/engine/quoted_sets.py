@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final, final
 
 from librt.strings import BytesWriter
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import count_up_to, example, is_open
 from handrail.engine.expression import Expression
@@ -26,6 +26,7 @@ def _may_be_escaped(code: i64) -> bool:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Listed(CharLexeme):
     """One of `words[start:stop]`, of which `depth` characters are read. Its tag, if any, is the index.
 
@@ -174,6 +175,7 @@ def spare_count(expression: Expression, excluded: list[Words], limit: int) -> in
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Unlisted(CharLexeme):
     """Turns into the shared state `inner` as soon as the text parts from every excluded word."""
 

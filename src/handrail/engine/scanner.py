@@ -5,9 +5,18 @@ from __future__ import annotations
 from typing import Final, final
 
 from librt.vecs import append, pop, vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, mypyc_attr
 
-from handrail.engine.bitmasks import NO_TOKENS, TokenClasses, clear_token, intersection, set_tokens, zeros
+from handrail.engine.bitmasks import (
+    NO_TOKENS,
+    TokenClasses,
+    add_mask,
+    clear_token,
+    intersection,
+    set_tokens,
+    zeros,
+)
+from handrail.engine.cache import new_id
 from handrail.engine.charset import ASCII, CharSet
 from handrail.engine.groups import ALL_GROUPS, GROUP, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
@@ -20,6 +29,7 @@ _SPARSE_TOKENS: Final = 2048  # past this, a piece is quicker to apply as a whol
 _NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
 
 
+@mypyc_attr(acyclic=True)
 class Walk:
     """One depth-first pass below a frontier. Subtrees that a `Run` accounts for are skipped."""
 
@@ -97,6 +107,28 @@ class Walk:
 
 
 @final
+@mypyc_attr(acyclic=True)
+class Union:
+    """Large pieces as one bitmask, which is given up when its scanner evicts."""
+
+    def __init__(self, owner: int, mask: vec[i32], piece_ids: vec[i64]) -> None:
+        self.owner = owner
+        self.mask = mask
+        self.piece_ids = piece_ids
+
+    def is_of(self, pieces: list[Piece]) -> bool:
+        if len(pieces) != len(self.piece_ids):
+            return False
+        for index in range(len(pieces)):
+            if pieces[index].id == 0 or pieces[index].id != self.piece_ids[index]:
+                return False
+        return True
+
+    def release(self) -> None:
+        self.mask = NO_TOKENS
+
+
+@final
 class Scanner:
     """The scans of one vocabulary. Past a byte budget they are all dropped, and made again on demand."""
 
@@ -112,6 +144,8 @@ class Scanner:
         self.root.is_root = True
         self._classes = TokenClasses(spellings)
         self._frontiers: dict[object, Frontier] = {}
+        self._unions: dict[int, Union] = {}
+        self._no_union = Union(trie.id, self.blank, vec[i64]())
         self._dense: dict[tuple[int, int], vec[i32]] = {}
         self._spells_ascii: dict[frozenset[int], bool] = {}
         self._size = 0
@@ -136,11 +170,33 @@ class Scanner:
         self.root.pieces = {}
         self._frontiers = {}
         self._dense = {}
+        unions, self._unions = self._unions, {}
         self._size = 0
+        for union in list(unions.values()):
+            union.release()
+
+    def union(self, pieces: list[Piece]) -> Union:
+        if not pieces:
+            return self._no_union
+        digest: i64 = 0
+        for piece in pieces:
+            digest = (digest * 1_000_003 + piece.id) & 0x3FF_FFFF_FFFF
+        found = self._unions.get(digest)
+        if found is not None and found.is_of(pieces):
+            return found
+        dense = [piece for piece in pieces if len(piece.dense)]
+        mask = dense.pop().dense[:] if dense else self.blank[:]
+        for piece in dense:
+            add_mask(mask, piece.dense)
+        for piece in pieces:
+            set_tokens(mask, piece.sparse)
+        if found is not None:  # the digests clash, and the one replaced must not outlive the budget
+            found.release()
+        self._charge(4 * self.word_count + 200)
+        found = self._unions[digest] = Union(self.trie.id, mask, vec[i64]([piece.id for piece in pieces]))
+        return found
 
     def scan(self, frontier: Frontier, lexeme: Lexeme, wants_exits: bool) -> Piece:
-        if lexeme.first_groups() & frontier.groups == 0:
-            return _NO_PIECE
         lexeme = lexeme.stand_in(self.trie, frontier, wants_exits)
         if lexeme.id == 0:
             return self.walk(frontier, lexeme, Walk(self.trie, wants_exits), None)
@@ -150,6 +206,8 @@ class Scanner:
             run = lexeme.run(self.trie) if frontier is self.root else None
             piece = self.walk(frontier, lexeme, Walk(self.trie, wants_exits), run)
             self._charge(250 + 8 * len(piece.sparse))
+            if not piece.is_empty:
+                piece.id = new_id()
             frontier.pieces[key] = piece
         return piece
 

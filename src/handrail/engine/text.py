@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import example, longest_finish, plainest
 from handrail.engine.cache import charge, new_id, shared
@@ -35,6 +35,7 @@ _BOUNDARY_GROUPS: Final = TEXT_GROUPS & ~int(groups_of(b"0AZaz_"))
 LONGEST_CHARACTER: Final = 12  # bytes in an escaped surrogate pair
 
 
+@mypyc_attr(acyclic=True)
 class CharLexeme(Lexeme):
     """A state between two characters. `Partial` reads those that take several bytes."""
 
@@ -55,6 +56,7 @@ class CharLexeme(Lexeme):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Partial(Lexeme):
     """Inside a character."""
 
@@ -109,6 +111,7 @@ def _next_bytes(partition: Partition, is_quoted: bool) -> bytes:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Text(CharLexeme):
     """A quoted text begins after its opening quote, and ends with its closing one."""
 
@@ -126,6 +129,8 @@ class Text(CharLexeme):
         self._ending: tuple[bytes, int] | None = None
 
     def step(self, byte: i64) -> Lexeme | None:
+        if self._loop_groups > 0 and GROUP[byte] & self._loop_groups:
+            return self
         if not self.is_quoted:
             return text_lexeme(self.expression.after(byte)) if byte < 0x80 else self.begin(byte)
         if is_plain_in_quotes(byte):

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.groups import ALL_GROUPS
 from handrail.engine.lexeme import Lexeme
+from handrail.engine.spelling import BACKSLASH, QUOTE
 from handrail.errors import LimitError
 from handrail.limits import STEP_WORK
 
 
+@mypyc_attr(acyclic=True)
 class Continuation:
     """What follows a lexeme. It is immutable, and expanded only when something reaches it.
 
@@ -23,17 +25,19 @@ class Continuation:
     def __init__(self, parent: Continuation | None) -> None:
         self.parent = parent
         self.reads_text = False  # `is_doubtful` may be true
+        self.expanded: State | None = None  # kept by a `Machine`, for tag 0 and for the others
+        self.expanded_by_tag: dict[int, State] | None = None
         self._rest = -1
         self._bound = -1
 
     def resume(self, tag: int, out: Expansion) -> None:
         raise NotImplementedError
 
-    def resume_together(self, group: list[Continuation], out: Expansion) -> None:
+    def resume_together(self, group: list[Continuation], tag: int, out: Expansion) -> None:
         """Resume, as one, all that were gathered under the same key."""
         raise NotImplementedError
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         """Whether tokens that reach this must be tried one by one, because their very text matters."""
         return False
 
@@ -77,6 +81,7 @@ class Continuation:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Done(Continuation):
     def resume(self, tag: int, out: Expansion) -> None:
         out.is_complete = True
@@ -89,6 +94,7 @@ DONE: Final = Done(None)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Fork(Continuation):
     """Several continuations behind one thread, so that ambiguity does not multiply with depth."""
 
@@ -101,8 +107,8 @@ class Fork(Continuation):
         for branch in self.branches:
             out.resume(branch, tag)
 
-    def is_doubtful(self, position: Position) -> bool:
-        return any(branch.is_doubtful(position) for branch in self.branches)
+    def is_doubtful(self, text: Trail) -> bool:
+        return any(branch.is_doubtful(text) for branch in self.branches)
 
     def own_size(self, tag: int) -> int:
         return min([branch._total(False) for branch in self.branches])
@@ -137,6 +143,7 @@ class Part:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Thread:
     def __init__(self, lexeme: Lexeme, then: Continuation) -> None:
         self.lexeme = lexeme
@@ -144,57 +151,89 @@ class Thread:
 
 
 @final
-class Position:
-    """The state after some text, with the way back to the start. `data` is the last stretch of it."""
+@mypyc_attr(acyclic=True)
+class State:
+    """Every thread at one point, with what a `Machine` and a mask builder have learnt about it."""
 
-    def __init__(
-        self, parent: Position | None, data: bytes, threads: list[Thread], is_complete: bool
-    ) -> None:
-        self.parent = parent
-        self.data = data
+    def __init__(self, threads: tuple[Thread, ...], is_complete: bool) -> None:
         self.threads = threads
         self.is_complete = is_complete
-        self.is_finished = False
-        self.relies_on_text = False  # in a trial completion: a step on the way here read earlier text
-        self.offset: int = len(data) + (0 if parent is None else parent.offset)
-        self.token_count: int = 0 if parent is None else parent.token_count + 1
+        self.depends_on_text = False  # as an expansion: the text before it could have changed it
+        self.successors: dict[bytes, State] | None = None
+        self.plan: object = None
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Trail:
+    """The text so far, as a chain of stretches; a matcher adds one for each token."""
+
+    def __init__(self, parent: Trail | None, data: bytes, state: State) -> None:
+        self.parent = parent
+        # A far ancestor, freed after `parent`. It keeps the freeing of a long chain from recursing deeply.
+        self._anchor = parent
+        self.data = data
+        self.state = state
+        self.offset: i64 = len(data)
+        self.token_count: i64 = 0
         self.witness: list[int] | None = None  # tokens known to finish within the budget, last first
+        if parent is not None:
+            self.offset += parent.offset
+            self.token_count = parent.token_count + 1
+            while parent is not None and parent.token_count > self.token_count & (self.token_count - 1):
+                parent = parent._anchor
+            self._anchor = parent
 
     def text_since(self, start: int) -> bytes | None:
         """The text from this byte offset on, or None if it is not known."""
         pieces: list[bytes] = []
-        position: Position | None = self
-        while position is not None and start >= 0:
-            begins = position.offset - len(position.data)
+        trail: Trail | None = self
+        while trail is not None and start >= 0:
+            begins = trail.offset - len(trail.data)
             if begins <= start:
-                pieces.append(position.data[start - begins :])
+                pieces.append(trail.data[start - begins :])
                 pieces.reverse()
                 return b"".join(pieces)
-            pieces.append(position.data)
-            position = position.parent
+            pieces.append(trail.data)
+            trail = trail.parent
+        return None
+
+    def last_string(self) -> bytes | None:
+        """The body and closing quote of the quoted string that the text ends with, if it is known."""
+        text = b""
+        pieces: list[bytes] = []
+        trail: Trail | None = self
+        while trail is not None:
+            pieces.append(trail.data)
+            if QUOTE in trail.data or trail.parent is None:
+                pieces.reverse()
+                text, pieces = b"".join(pieces) + text, []
+                at = text.rfind(b'"', 0, len(text) - 1)
+                while at > 0 and text[at - 1] == BACKSLASH:  # a quote inside the body is escaped
+                    at = text.rfind(b'"', 0, at)
+                if at > 0 or (at == 0 and trail.parent is None):
+                    return text[at + 1 :]
+            trail = trail.parent
         return None
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Expansion:
-    """Gathers the threads at one point of the text, `consumed` bytes into `data`, which follows `before`.
+    """Gathers the threads at one point: after the text `before`, or after any text if that is None."""
 
-    While a mask is computed the point stands for many tokens at once, and there is no `before`.
-    """
-
-    def __init__(self, before: Position | None, data: bytes, consumed: int) -> None:
+    def __init__(self, before: Trail | None, is_between_tokens: bool = False) -> None:
         self.threads: list[Thread] = []
         self.is_complete = False
         self.is_ambiguous = False
-        self.offset = -1 if before is None else before.offset + consumed
+        self.has_read_text = False
         self._before = before
-        self._data = data
-        self._consumed = consumed
+        self._is_between_tokens = is_between_tokens
         self._next: Continuation | None = None
         self._next_tag = 0
         self._waiting: list[tuple[Continuation, int]] | None = None
         self._resumed: set[tuple[Continuation, int]] | None = None
-        self._gathered: dict[object, list[Continuation]] | None = None
+        self._gathered: dict[tuple[object, int], list[Continuation]] | None = None
 
     def emit(self, lexeme: Lexeme, then: Continuation) -> None:
         if not lexeme.is_spent:
@@ -212,24 +251,35 @@ class Expansion:
             self._waiting = []
         self._waiting.append((then, tag))
 
-    def gather(self, key: object, member: Continuation) -> None:
-        """Hold `member` back until all with this key are known."""
+    def gather(self, key: object, tag: int, member: Continuation) -> None:
+        """Hold `member` back until all with this key and tag are known."""
         if self._gathered is None:
             self._gathered = {}
-        self._gathered.setdefault(key, []).append(member)
+        self._gathered.setdefault((key, tag), []).append(member)
+
+    def text(self) -> Trail | None:
+        self.has_read_text = True
+        return self._before
+
+    def offset(self) -> int:
+        """The bytes before this point, or -1."""
+        before = self.text()
+        return -1 if before is None else before.offset
+
+    def text_since(self, start: int) -> bytes | None:
+        before = self.text()
+        return None if before is None else before.text_since(start)
+
+    def last_string(self) -> bytes | None:
+        before = self.text()
+        return None if before is None else before.last_string()
 
     def token_count(self) -> int:
         """How many whole tokens came before this point."""
-        if self._before is None:
-            return UNBOUNDED
-        return self._before.token_count + (1 if self._data and self._consumed == len(self._data) else 0)
+        before = self.text()
+        return UNBOUNDED if before is None else before.token_count - (0 if self._is_between_tokens else 1)
 
-    def text_since(self, start: int) -> bytes | None:
-        if self._before is None:
-            return None
-        return Position(self._before, self._data[: self._consumed], self.threads, False).text_since(start)
-
-    def settle(self) -> None:
+    def settle(self) -> State:
         """Resume continuations until only threads are left."""
         while True:
             then, tag = self._next, self._next_tag
@@ -240,10 +290,12 @@ class Expansion:
                 if not self.is_ambiguous or self._is_new(then, tag):
                     then.resume(tag, self)
             elif self._gathered:
-                group = self._gathered.popitem()[1]
-                group[0].resume_together(group, self)
+                key, group = self._gathered.popitem()
+                group[0].resume_together(group, key[1], self)
             else:
-                return
+                state = State(tuple(self.threads), self.is_complete)
+                state.depends_on_text = self.has_read_text
+                return state
 
     def _is_new(self, then: Continuation, tag: int) -> bool:
         if self._resumed is None:
@@ -257,108 +309,12 @@ class Expansion:
 
 def too_much_work() -> LimitError:
     return LimitError(
-        f"the constraint is so ambiguous that one step needs over {STEP_WORK:,} threads (STEP_WORK)"
+        f"the constraint is so ambiguous that a step needs over {STEP_WORK:,} threads (STEP_WORK)"
     )
 
 
-def expand(then: Continuation, tag: int) -> Expansion:
+def expand(then: Continuation, tag: int) -> State:
     """What follows `then`, whatever the text before it."""
-    out = Expansion(None, b"", 0)
+    out = Expansion(None)
     out.resume(then, tag)
-    out.settle()
-    return out
-
-
-def begin(part: Part) -> Position:
-    out = Expansion(Position(None, b"", [], False), b"", 0)
-    part.begin(DONE, 0, out)
-    out.settle()
-    return Position(None, b"", out.threads, out.is_complete)
-
-
-def consume(position: Position, data: bytes) -> Position | None:
-    """The position after these bytes, or None if they break the constraint."""
-    threads = position.threads
-    is_complete = position.is_complete
-    size: i64 = len(data)
-    at: i64 = 0
-    while at < size:
-        lexeme: Lexeme | None = None
-        then: Continuation = DONE
-        survivors: list[Thread] | None = None
-        for thread in threads:
-            stepped = thread.lexeme.step(data[at])
-            if stepped is None:
-                continue
-            if lexeme is None:
-                lexeme, then = stepped, thread.then
-                continue
-            if survivors is None:
-                survivors = [Thread(lexeme, then)]
-            survivors.append(Thread(stepped, thread.then))
-        at += 1
-        if survivors is None:  # a lone thread runs on by itself until its lexeme can end
-            while lexeme is not None and at < size and not lexeme.accepting:
-                lexeme = lexeme.step(data[at])
-                at += 1
-            if lexeme is None:
-                return None
-            if not lexeme.accepting:
-                if len(threads) > 1 or lexeme is not threads[0].lexeme:
-                    threads = [Thread(lexeme, then)]
-                return Position(position, data, threads, False)
-        out = Expansion(position, data, at)
-        if survivors is not None:
-            for thread in _distinct(survivors):
-                out.emit(thread.lexeme, thread.then)
-        elif lexeme is not None:
-            out.emit(lexeme, then)
-        out.settle()
-        threads = out.threads
-        is_complete = out.is_complete
-    if _are_same(threads, position.threads):
-        threads = position.threads
-    return Position(position, data, threads, is_complete) if threads or is_complete else None
-
-
-def _are_same(threads: list[Thread], others: list[Thread]) -> bool:
-    if len(threads) != len(others):
-        return False
-    for index in range(len(threads)):
-        if threads[index].lexeme is not others[index].lexeme or threads[index].then is not others[index].then:
-            return False
-    return True
-
-
-def _distinct(threads: list[Thread]) -> list[Thread]:
-    if len(threads) > 16:
-        return list({(id(thread.lexeme), id(thread.then)): thread for thread in threads}.values())
-    for index in range(len(threads) - 1, 0, -1):
-        thread = threads[index]
-        for other in range(index):
-            if threads[other].lexeme is thread.lexeme and threads[other].then is thread.then:
-                threads.pop(index)
-                break
-    return threads
-
-
-def next_bytes(position: Position, most: int) -> list[int]:
-    """The bytes that can come next, up to `most` of them."""
-    found: list[int] = []
-    for byte in sorted({byte for thread in position.threads for byte in thread.lexeme.next_bytes()}):
-        if len(found) < most and consume(position, bytes([byte])) is not None:
-            found.append(byte)
-    return found
-
-
-def match_ends(part: Part, text: str, start: int) -> list[int]:
-    """Every offset at which a match that begins at `start` can end."""
-    position: Position | None = begin(part)
-    ends: list[int] = []
-    at = start
-    while position is not None:
-        if position.is_complete:
-            ends.append(at)
-        position = consume(position, text[at].encode(errors="surrogatepass")) if at < len(text) else None
-        at += 1
-    return ends
+    return out.settle()

@@ -6,7 +6,7 @@ from typing import Final, final
 
 from librt.strings import BytesWriter
 from librt.vecs import append, vec
-from mypy_extensions import i32, i64
+from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.cache import new_id
 from handrail.engine.groups import GROUP, groups_of
@@ -127,6 +127,7 @@ class Trie:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Frontier:
     """Trie nodes at which a lexeme may begin, sorted by the byte that leads to them."""
 
@@ -139,6 +140,7 @@ class Frontier:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Exit:
     """Where tokens run on past a lexeme that ended with this tag."""
 
@@ -148,6 +150,7 @@ class Exit:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Piece:
     """What one lexeme makes of one frontier: the tokens that stay inside it, and its exits.
 
@@ -159,3 +162,4 @@ class Piece:
         self.sparse = sparse
         self.exits = exits
         self.is_empty = len(dense) == 0 and len(sparse) == 0
+        self.id: i64 = 0  # given once the scanner keeps it

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, CharSet, Partition, chars_of, class_each
@@ -28,6 +28,7 @@ def first_from(words: list[str], start: i64, stop: i64, depth: i64, code: i64) -
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Words:
     """What is left of `words[start:stop]`, sorted and distinct, after their first `depth` characters."""
 

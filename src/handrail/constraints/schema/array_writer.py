@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.schema.array_plans import ArrayPlan, Counts
 from handrail.constraints.schema.nodes import Node
 from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.unique import NOTHING_SEEN, Recorder, Seen, begin_unseen
 from handrail.constraints.schema.writer import Container, Writer
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.threads import Continuation, Expansion, Position
+from handrail.engine.threads import Continuation, Expansion, Trail
 
 
 @final
@@ -44,6 +46,7 @@ class ArrayWriter(Container):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Items(Recorder):
     """After the opening bracket, or after an item; `index` counts the items so far."""
 
@@ -103,6 +106,7 @@ class Items(Recorder):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _ItemStart(Continuation):
     def __init__(self, items: Items, node: Node, counts: Counts) -> None:
         super().__init__(items.then)
@@ -119,11 +123,11 @@ class _ItemStart(Continuation):
             choices.begin(items.after_item(self.counts), items.depth, out)
 
     def has_way_on(self) -> bool:
-        trial = Expansion(None, b"", 0)
+        trial = Expansion(None)
         self.resume(0, trial)
         return bool(trial.threads)
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         return self.reads_text
 
     def own_size(self, tag: int) -> int:

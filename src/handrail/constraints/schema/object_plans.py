@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.schema.nodes import ANY_VALUE, NO_VALUE, Node, conjunction
 from handrail.constraints.schema.objects import ObjectRule
 from handrail.constraints.schema.policy import Policy, Sizer, distinct_string_size
@@ -45,6 +47,7 @@ class Region:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Tally:
     """Bit masks of the named keys written and needed, and of the witnesses still lacking."""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.schema.nodes import Node
 from handrail.constraints.schema.object_plans import ObjectPlan, Tally, indices
 from handrail.constraints.schema.policy import Punctuation
@@ -15,7 +17,7 @@ from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.quoted_sets import EVERY_WORD, Listed, unlisted
 from handrail.engine.text import quoted_lexeme
-from handrail.engine.threads import Continuation, Expansion, Position
+from handrail.engine.threads import Continuation, Expansion, Trail
 from handrail.engine.words import Words, with_word
 
 _BLOCK: Final = 60  # keys in one lexeme: writing one key changes one block, and the rest keep their scans
@@ -29,6 +31,7 @@ def decode_string(body: bytes) -> str:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Offer:
     """What may come next: named keys, as a mask; other keys, by region; or the closing brace."""
 
@@ -194,6 +197,7 @@ def _can_all_be_followed(chains: list[list[str]]) -> bool:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Members(Continuation):
     """After the opening brace, or after a member's value.
 
@@ -248,6 +252,7 @@ class Members(Continuation):
         return self.owner.writer.policy.stretched(self.owner.bound(), self.depth)
 
 
+@mypyc_attr(acyclic=True)
 class _InKey(Continuation):
     def __init__(self, members: Members) -> None:
         super().__init__(members.then)
@@ -258,6 +263,7 @@ class _InKey(Continuation):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _KeyStart(_InKey):
     """After a key's opening quote."""
 
@@ -275,13 +281,14 @@ class _KeyStart(_InKey):
             language = quoted_lexeme(owner.plan.regions()[number].keys)
             fresh = None if language is None else unlisted(language, members.taken)
             if fresh is not None:
-                out.emit(fresh, _OtherKey(members, number, out.offset))
+                out.emit(fresh, _OtherKey(members, number))
 
     def own_size(self, tag: int) -> int:
         return self.members.own_size(0) + (4 if self.offer.can_close else -2)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _NamedKey(_InKey):
     def resume(self, tag: int, out: Expansion) -> None:
         members, plan = self.members, self.members.owner.plan
@@ -298,16 +305,16 @@ class _NamedKey(_InKey):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _OtherKey(_InKey):
-    def __init__(self, members: Members, region: int, start: int) -> None:
+    def __init__(self, members: Members, region: int) -> None:
         super().__init__(members)
         self.reads_text = members.is_blind
         self.region = region
-        self.start = start
 
     def resume(self, tag: int, out: Expansion) -> None:
         members, plan = self.members, self.members.owner.plan
-        text = out.text_since(self.start)
+        text = out.last_string()
         taken = members.taken if text is None else with_word(members.taken, decode_string(text))
         is_blind = members.is_blind or text is None
         if members.tally.pending:
@@ -317,7 +324,7 @@ class _OtherKey(_InKey):
             tally = plan.after_other(members.tally, self.region)
             members.give_value(plan.regions()[self.region].node, tally, taken, is_blind, out)
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         return self.reads_text
 
     def own_size(self, tag: int) -> int:

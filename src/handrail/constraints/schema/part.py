@@ -22,6 +22,10 @@ class _JsonWriter(Writer):
         super().__init__(catalogue)
         self._containers: dict[Rule, Container] = {}
 
+    def release(self) -> None:
+        self._containers = {}
+        self.choices_by_node = {}
+
     def container(self, rule: Rule) -> Container:
         found = self._containers.get(rule)
         if found is None:
@@ -39,6 +43,9 @@ class JsonPart(Part):
         super().__init__()
         self.writer = _JsonWriter(catalogue)
         self.root = root
+
+    def __del__(self) -> None:
+        self.writer.release()  # cuts the cycles, so that a schema is freed at once and not by the collector
 
     def is_live(self) -> bool:
         return self.writer.prover.is_live(self.root)

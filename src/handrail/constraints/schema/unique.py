@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.schema.number_spelling import NO_EXPONENT, decimal_text, spell_values
 from handrail.constraints.schema.numbers import exact
 from handrail.constraints.schema.object_writer import decode_string
@@ -19,7 +21,7 @@ from handrail.engine.lexeme import Lexeme
 from handrail.engine.operators import both, negate
 from handrail.engine.quoted_sets import unlisted
 from handrail.engine.text import quoted_lexeme, text_lexeme
-from handrail.engine.threads import Continuation, Expansion, Position
+from handrail.engine.threads import Continuation, Expansion, Trail
 from handrail.engine.words import Words, with_word
 
 
@@ -33,6 +35,7 @@ class _SeenContainer:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Seen:
     """The items so far. `is_blind` means that one is missing, because a mask is being computed."""
 
@@ -47,6 +50,7 @@ class Seen:
 NOTHING_SEEN: Final = Seen(None)
 
 
+@mypyc_attr(acyclic=True)
 class Recorder(Continuation):
     """The continuation after an item, before it knows what the item was."""
 
@@ -70,7 +74,7 @@ def begin_unseen(choices: Choices, after: Recorder, item_count: int, depth: int,
         unused = [negate(spell_values(level.words)) for level in seen.numbers]
         number = text_lexeme(both([scalars.numbers, NO_EXPONENT] + unused))
         if number is not None:
-            out.emit(number, _Number(after, out.offset))
+            out.emit(number, _Number(after, out.offset()))
     language = quoted_lexeme(scalars.strings())
     body = None if language is None else unlisted(language, seen.strings)
     if body is not None:
@@ -78,10 +82,11 @@ def begin_unseen(choices: Choices, after: Recorder, item_count: int, depth: int,
         opened.reads_text = seen.is_blind and count_up_to(scalars.strings(), item_count + 1) <= item_count
         out.emit(QUOTE_MARK, opened)
     if choices.containers:
-        choices.begin_containers(_Container(after, out.offset), depth, out)
+        choices.begin_containers(_Container(after, out.offset()), depth, out)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _OpenedString(Continuation):
     def __init__(self, after: Recorder, body: Lexeme) -> None:
         super().__init__(after)
@@ -89,9 +94,9 @@ class _OpenedString(Continuation):
         self.body = body
 
     def resume(self, tag: int, out: Expansion) -> None:
-        out.emit(self.body, _String(self.after, out.offset))
+        out.emit(self.body, _String(self.after, out.offset()))
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         return self.reads_text
 
     def own_size(self, tag: int) -> int:
@@ -101,6 +106,7 @@ class _OpenedString(Continuation):
         return self.body.longest_ending()
 
 
+@mypyc_attr(acyclic=True)
 class _Item(Continuation):
     """After an item that began at `start`."""
 
@@ -121,11 +127,12 @@ class _Item(Continuation):
         if text is None or self.record(text, seen):
             out.resume(self.after.having_seen(seen), 0)
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         return self.reads_text
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Number(_Item):
     def record(self, text: bytes, seen: Seen) -> bool:
         seen.numbers = with_word(seen.numbers, decimal_text(exact(read_value(text))))
@@ -133,6 +140,7 @@ class _Number(_Item):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _String(_Item):
     def record(self, text: bytes, seen: Seen) -> bool:
         seen.strings = with_word(seen.strings, decode_string(text))
@@ -140,6 +148,7 @@ class _String(_Item):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Container(_Item):
     def __init__(self, after: Recorder, start: int) -> None:
         super().__init__(after, start)
@@ -152,12 +161,12 @@ class _Container(_Item):
             earlier = earlier.before
         return earlier is None
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         """No repeat is possible once the item holds a string that no earlier one does."""
-        text = position.text_since(self.start)
-        if text is None or self.after.seen.is_blind or b"\\" in text:
+        item = text.text_since(self.start)
+        if item is None or self.after.seen.is_blind or b"\\" in item:
             return True
-        strings = text.split(b'"')[1::2]
+        strings = item.split(b'"')[1::2]
         strings.reverse()  # keys recur, so the latest string is the likeliest to differ
         earlier = self.after.seen.containers
         while earlier is not None and not all(string in earlier.text for string in strings):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
+
+from mypy_extensions import mypyc_attr
 
 from handrail.constraints.schema.liveness import Catalogue, Prover
 from handrail.constraints.schema.nodes import Node, Rule
 from handrail.constraints.schema.policy import QUOTE_MARK
 from handrail.constraints.schema.scalars import Scalars
 from handrail.constraints.schema.validate import meets, read_value
-from handrail.engine.threads import Continuation, Expansion, Fork, Position
+from handrail.engine.threads import Continuation, Expansion, Fork, Trail
 from handrail.errors import LimitError
 from handrail.limits import OUTPUT_NESTING
+
+_UNTRACKED_LEVELS: Final = 16  # a list in the chain this often lets CPython free it without deep recursion
 
 
 class Writer:
@@ -22,19 +26,19 @@ class Writer:
         self.policy = catalogue.policy
         self.prover = Prover(catalogue, False, {})
         self.sizer = Prover(catalogue, True, {})
-        self._choices: dict[Node, Choices] = {}
+        self.choices_by_node: dict[Node, Choices] = {}
 
     def container(self, rule: Rule) -> Container:
         raise NotImplementedError
 
     def choices(self, node: Node) -> Choices:
-        found = self._choices.get(node)
+        found = self.choices_by_node.get(node)
         if found is None:
             catalogue = self.catalogue
             values = catalogue.normaliser.values(node)
             rules = values.arrays + values.objects
             containers = [self.container(rule) for rule in rules if self.prover.has_value(rule)]
-            found = self._choices[node] = Choices(catalogue.scalars(node), containers)
+            found = self.choices_by_node[node] = Choices(catalogue.scalars(node), containers)
         return found
 
 
@@ -55,7 +59,9 @@ class Container:
     def begin(self, then: Continuation, depth: int, out: Expansion) -> None:
         if depth > OUTPUT_NESTING:
             raise LimitError(f"the output nests over {OUTPUT_NESTING:,} deep (OUTPUT_NESTING)")
-        self.open(_Check(self, out.offset, then) if self.is_checked() else then, depth, out)
+        if depth % _UNTRACKED_LEVELS == 0:
+            then = Fork([then])
+        self.open(_Check(self, out.offset(), then) if self.is_checked() else then, depth, out)
 
 
 @final
@@ -77,12 +83,13 @@ class Choices:
     def begin_containers(self, then: Continuation, depth: int, out: Expansion) -> None:
         for container in self.containers:
             if out.is_ambiguous:
-                out.gather((container, depth), _Opening(container, then, depth + 1))
+                out.gather(container, depth, _Opening(container, then, depth + 1))
             else:
                 container.begin(then, depth + 1, out)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Opening(Continuation):
     """Branches that open the same container at the same place share one thread for it."""
 
@@ -92,12 +99,13 @@ class _Opening(Continuation):
         self.then = then
         self.depth = depth
 
-    def resume_together(self, group: list[Continuation], out: Expansion) -> None:
+    def resume_together(self, group: list[Continuation], tag: int, out: Expansion) -> None:
         branches = list(dict.fromkeys([member.then for member in group if isinstance(member, _Opening)]))
         self.container.begin(Fork(branches) if len(branches) > 1 else self.then, self.depth, out)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _StringBody(Continuation):
     def __init__(self, scalars: Scalars, then: Continuation) -> None:
         super().__init__(then)
@@ -113,6 +121,7 @@ class _StringBody(Continuation):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class ValueStart(Continuation):
     def __init__(self, writer: Writer, node: Node, then: Continuation, depth: int) -> None:
         super().__init__(then)
@@ -132,6 +141,7 @@ class ValueStart(Continuation):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Check(Continuation):
     def __init__(self, container: Container, start: int, then: Continuation) -> None:
         super().__init__(then)
@@ -150,5 +160,5 @@ class _Check(Continuation):
         if text is None or last[1]:
             out.resume(self.then, 0)
 
-    def is_doubtful(self, position: Position) -> bool:
+    def is_doubtful(self, text: Trail) -> bool:
         return True

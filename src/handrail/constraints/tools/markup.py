@@ -135,7 +135,9 @@ class Named(Constraint):
     def _build(self, setting: Setting) -> Part:
         ban, inner = setting.ban, replace(setting, runs_on=False)
         parts = {
-            member: member._part() if ban is None and not member._special_names else member._build(inner)
+            member: member._machine().part
+            if ban is None and not member._special_names
+            else member._build(inner)
             for member in self._members
         }
         return setting.set_apart(

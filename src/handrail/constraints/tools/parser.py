@@ -13,7 +13,7 @@ from handrail.constraints.base import Constraint, Span
 from handrail.constraints.tools.definitions import NAME_PATTERN, Tool
 from handrail.constraints.tools.formats import ToolFormat, split_call
 from handrail.constraints.tools.markup import markup_pattern
-from handrail.engine.threads import Position, begin, consume
+from handrail.engine.threads import Trail
 from handrail.errors import HandrailError
 
 Kind = Literal["content", "reasoning", "name", "arguments"]
@@ -145,15 +145,19 @@ class CallParser:
         return found is None or found.partial
 
     def _outlasts_calls(self, calls: Constraint, answer: Constraint) -> Generator[None, None, bool]:
-        as_calls: Position | None = begin(calls._part())
-        as_answer: Position | None = begin(answer._part())
+        as_calls: Trail | None = calls._machine().start()
+        as_answer: Trail | None = answer._machine().start()
         read = 0
         while as_calls is not None and as_answer is not None:
             if self._at + read < len(self._text):
                 data = self._text[self._at + read].encode(errors="surrogatepass")
-                as_calls, as_answer, read = consume(as_calls, data), consume(as_answer, data), read + 1
+                as_calls, as_answer, read = (
+                    calls._machine().consume(as_calls, data),
+                    answer._machine().consume(as_answer, data),
+                    read + 1,
+                )
             elif self._is_ended:
-                return not as_calls.is_complete
+                return not as_calls.state.is_complete
             else:
                 yield
         return as_calls is None

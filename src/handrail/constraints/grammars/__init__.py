@@ -1,0 +1,1 @@
+"""Context-free grammars: two notations, read into one form."""

@@ -1,0 +1,109 @@
+"""A context-free grammar as flat tables, with what Earley's algorithm needs worked out once."""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush
+from typing import Final, final
+
+from handrail.engine.charset import CharSet
+from handrail.engine.expression import UNBOUNDED, Expression
+
+COMPLETE: Final = -1
+END_OF_TEXT: Final = 0
+"""A terminal that stands after the start symbol, and that no text matches."""
+
+Production = tuple[int, list[int]]
+
+
+def smallest_sizes(sizes: list[int], productions: list[Production]) -> None:
+    """Lower each nonterminal's entry to its shortest text's size (Knuth's form of Dijkstra's method)."""
+    unsettled = [len(symbols) for _, symbols in productions]
+    uses: list[list[int]] = [[] for _ in sizes]
+    queue = [(0, head) for head, symbols in productions if not symbols]
+    for number, (_, symbols) in enumerate(productions):
+        for symbol in symbols:
+            uses[symbol].append(number)
+    for symbol, size in enumerate(sizes):
+        if size < UNBOUNDED:
+            heappush(queue, (size, symbol))
+            sizes[symbol] = UNBOUNDED
+    queue.sort()
+    while queue:
+        size, symbol = heappop(queue)
+        if sizes[symbol] == UNBOUNDED:
+            sizes[symbol] = size
+            for number in uses[symbol]:
+                unsettled[number] -= 1
+                if unsettled[number] == 0:
+                    head, symbols = productions[number]
+                    heappush(queue, (min(sum([sizes[member] for member in symbols]), UNBOUNDED - 1), head))
+
+
+@final
+class Skippable:
+    """Text that may stand between terminals. It is read greedily: none of `extenders` can follow it."""
+
+    def __init__(self, language: Expression, extenders: CharSet) -> None:
+        self.language = language
+        self.extenders = extenders
+
+
+@final
+class Productions:
+    """`terminals` maps symbols to languages; other symbols below `symbol_count` are nonterminals.
+
+    A *dot* numbers a place in a production. Productions that can derive no text are left out.
+    """
+
+    def __init__(
+        self,
+        symbol_count: int,
+        terminals: dict[int, Expression],
+        productions: list[Production],
+        start: int,
+        skippable: list[Skippable],
+    ) -> None:
+        self.terminals = terminals
+        self.skippable = skippable
+        self.start = start
+        self._symbol_count = symbol_count
+        self._productions = productions
+        self.lengths = self.sizes(
+            {symbol: text.shortest() for symbol, text in terminals.items() if text.is_live()}
+        )
+        self.symbol_at = [start, END_OF_TEXT, COMPLETE]
+        self.head_at = [COMPLETE, COMPLETE, COMPLETE]
+        self.first_dots: list[list[int]] = [[] for _ in range(symbol_count)]
+        for head, symbols in productions:
+            if all(self.lengths[symbol] < UNBOUNDED for symbol in symbols):
+                self.first_dots[head].append(len(self.symbol_at))
+                self.symbol_at += symbols + [COMPLETE]
+                self.head_at += [head] * (len(symbols) + 1)
+        self._predictions: dict[tuple[int, ...], dict[int, list[int]]] = {}
+
+    def sizes(self, terminal_sizes: dict[int, int]) -> list[int]:
+        sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self._symbol_count)]
+        smallest_sizes(sizes, self._productions)
+        return sizes
+
+    def predict(self, wanted: list[int]) -> dict[int, list[int]]:
+        """For each symbol, the dots before it in the productions that these symbols can begin with."""
+        key = tuple(sorted([symbol for symbol in wanted if self.first_dots[symbol]]))
+        found = self._predictions.get(key)
+        if found is None:
+            found = {}
+            pending, seen = list(key), set(key)
+            for head in pending:
+                for dot in self.first_dots[head]:
+                    while (symbol := self.symbol_at[dot]) != COMPLETE:
+                        found.setdefault(symbol, []).append(dot)
+                        if symbol not in seen:
+                            seen.add(symbol)
+                            pending.append(symbol)
+                        if self.lengths[symbol]:
+                            break
+                        dot += 1
+            if len(self._predictions) > 10_000:
+                self._predictions = {}
+            self._predictions[key] = found
+        return found
