@@ -114,12 +114,12 @@ def test_every_wrapper_of_one_tokenizer_gives_the_same_table(tmp_path):
 @pytest.mark.model
 def test_added_tokens_are_text_unless_special():
     tokenizer = pretrained(SMOLLM2)
-    texts = ["<think>", "two wörds", "日本語日本語"]
+    texts = ["<think>", "two wörds", "naïveté", "日本語日本語"]
     tokenizer.add_tokens(texts)
     tokenizer.add_tokens(["<secret>"], special_tokens=True)
     table = read_tokenizer(tokenizer)
-    assert table.tokens[-4:] == [text.encode() for text in [*texts, "<secret>"]]
-    assert [token_id for token_id in table.special_ids if token_id >= 49152] == [49155]
+    assert table.tokens[-5:] == [text.encode() for text in [*texts, "<secret>"]]
+    assert [token_id for token_id in table.special_ids if token_id >= 49152] == [49156]
 
 
 @pytest.mark.model

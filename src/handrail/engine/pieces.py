@@ -65,7 +65,7 @@ def _compare(tokens: list[bytes], special_ids: set[int], decode: Decode) -> tupl
     """Decode every token, in runs. Return how many runs agreed, and what was wrong with the next."""
     ordinary = [token_id for token_id, token in enumerate(tokens) if token and token_id not in special_ids]
     # Decoders differ on broken UTF-8, so tokens that hold part of a character are tried apart.
-    whole = [token_id for token_id in ordinary if _is_text(tokens[token_id])]
+    whole = [token_id for token_id in ordinary if is_text(tokens[token_id])]
     anchor = next((token_id for token_id in whole if tokens[token_id].isalnum()), None)
     if anchor is None:
         return 0, "it has no token for a letter or a digit"
@@ -96,5 +96,5 @@ def _compare(tokens: list[bytes], special_ids: set[int], decode: Decode) -> tupl
     return len(runs), None
 
 
-def _is_text(token: bytes) -> bool:
+def is_text(token: bytes) -> bool:
     return token.isascii() or token.decode(errors="ignore").encode() == token

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from handrail.engine.pieces import Decode, spell_pieces
+from handrail.engine.pieces import Decode, is_text, spell_pieces
 from handrail.errors import VocabularyError
 
 
@@ -105,7 +105,12 @@ def _read_tokenizers(tokenizer: Any, named_special_ids: list[int]) -> TokenTable
     for token_id, token in added.items():
         # The decoder sees an added token as the normaliser left it.
         pieces[token_id] = token.content if token.special else tokenizer.id_to_token(token_id)
-    return _read_pieces(pieces, special_ids, partial(tokenizer.decode, skip_special_tokens=False))
+    table = _read_pieces(pieces, special_ids, partial(tokenizer.decode, skip_special_tokens=False))
+    for token_id, token in added.items():
+        # The byte-level decoder takes the é of an added "café" for a lone byte. The model learnt the text.
+        if token.content not in vocabulary and not is_text(table.tokens[token_id]):
+            table.tokens[token_id] = token.content.encode()
+    return table
 
 
 def _read_sentencepiece(processor: Any) -> TokenTable:
