@@ -10,6 +10,8 @@ from handrail.cli.check import check
 from handrail.cli.classify import classify
 from handrail.cli.explain import explain
 from handrail.cli.generate import generate
+from handrail.cli.guard import guard
+from handrail.cli.guard_eval import guard_eval
 from handrail.cli.terminal import note
 from handrail.engine import matcher
 from handrail.errors import HandrailError
@@ -22,6 +24,8 @@ app.command()(generate)
 app.command()(check)
 app.command()(explain)
 app.command()(classify)
+app.command()(guard)
+app.command()(guard_eval)
 
 
 def _print_version(asked: bool) -> None:

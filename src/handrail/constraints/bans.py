@@ -5,16 +5,18 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Literal
 
 from handrail.constraints.base import Constraint, Span, strings
 from handrail.constraints.regex_syntax import RegexReader
 from handrail.constraints.regular import pattern_and_flags
-from handrail.engine.assertions import START, containing, enclose
+from handrail.engine.assertions import containing
 from handrail.engine.expression import NOTHING, Expression
 from handrail.engine.filters import filtered
-from handrail.engine.operators import ANYTHING, concat, either, negate
+from handrail.engine.operators import ANYTHING, either, negate
 from handrail.engine.phrases import PREFIX, SUBSTRING, WORD, Phrases
+from handrail.engine.search import Search, phrase_search, regex_search
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import SOURCE_CHARACTERS
 
@@ -61,29 +63,12 @@ class Ban(Constraint):
 
     def find(self, text: str) -> list[Span]:
         """The spans of banned text, in order, taking the text as ended."""
-        spans = [] if self._phrases is None else self._phrases.find(text)
-        return spans if self._unmatched.matches(text) else sorted(spans + self._pattern_spans(text))
+        return sorted(span for search in self._searches for span in search.find(text))
 
-    def _pattern_spans(self, text: str) -> list[Span]:
-        """For each place where a pattern's match becomes certain, the text from its earliest start."""
-        spans: list[Span] = []
-        starts: dict[Expression, int] = {}
-        opened = concat(self._pattern, ANYTHING)
-        for at, char in enumerate(text):
-            starts.setdefault(enclose(opened, ord(text[at - 1]) if at else START), at)
-            following: dict[Expression, int] = {}
-            for state, start in starts.items():
-                following.setdefault(state.after(ord(char)), start)
-            following.pop(NOTHING, None)
-            is_last = at + 1 == len(text)
-            ended = [
-                start
-                for state, start in following.items()
-                if state is ANYTHING or is_last and state.accepting
-            ]
-            spans += [(min(ended), at + 1)] if ended else []
-            starts = {} if ended else following
-        return spans
+    @cached_property
+    def _searches(self) -> list[Search]:
+        searches = [] if self._phrases is None else [phrase_search(self._phrases)]
+        return searches if self._pattern is NOTHING else [*searches, regex_search(self._pattern)]
 
 
 def ban(

@@ -105,36 +105,6 @@ class Phrases(Memoising):
             self._fillers = word_chars().without(in_any_case(chars_of("".join(self.words.words))))
         return self._fillers
 
-    def find(self, text: str) -> list[tuple[int, int]]:
-        """The spans of the phrases in a finished text: leftmost, longest and without overlap."""
-        spans: list[tuple[int, int]] = []
-        start = 0
-        while start < len(text):
-            stop = self._match_end(text, start)
-            if stop:
-                spans.append((start, stop))
-            start = max(stop, start + 1)
-        return spans
-
-    def _match_end(self, text: str, start: int) -> int:
-        if (
-            self.checks_start
-            and start
-            and is_word_char(ord(text[start - 1]))
-            and needs_boundary(ord(text[start]))
-        ):
-            return 0
-        words: Words | None = self.words
-        found, at = 0, start
-        while words is not None and at < len(text):
-            code = ord(text[at])
-            words = words.after(code if self.is_case_sensitive else fold(code))
-            at += 1
-            if words is not None and words.ends_here():
-                runs_on = at < len(text) and is_word_char(ord(text[at])) and needs_boundary(code)
-                found = found if self.checks_end and runs_on else at
-        return found
-
 
 @final
 class Clean(Expression):
