@@ -11,10 +11,21 @@ from handrail.cli.files import read_text
 from handrail.errors import RequestError
 
 Record = tuple[int, dict[str, Any]]
+Scanned = tuple[int, dict[str, Any] | RequestError]
 
 
 def read_records(path: Path, columns: Sequence[str]) -> list[Record]:
     """Gives each record with its line number. All must have `columns`. Blank lines are skipped."""
+    records = []
+    for number, record in scan_records(path, columns):
+        if isinstance(record, RequestError):
+            raise RequestError(f"{path}, {record}")
+        records.append((number, record))
+    return records
+
+
+def scan_records(path: Path, columns: Sequence[str]) -> list[Scanned]:
+    """As `read_records`, but a bad record is given as its error wherever the rest can still be read."""
     text = read_text(path)
     is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{")
     try:
@@ -23,25 +34,28 @@ def read_records(path: Path, columns: Sequence[str]) -> list[Record]:
         raise RequestError(f"{path}, {error}") from error
 
 
-def _json_lines(text: str, columns: Sequence[str]) -> Iterator[Record]:
+def _json_lines(text: str, columns: Sequence[str]) -> Iterator[Scanned]:
     # Not str.splitlines, which also splits at characters that JSON strings may hold.
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            cause = getattr(error, "msg", error)
-            raise RequestError(f"line {number}: not JSON ({cause}); write one object on each line") from error
-        if not isinstance(record, dict):
-            raise RequestError(f"line {number}: not a JSON object; write one object on each line")
-        for column in columns:
-            if column not in record:
-                raise RequestError(f"line {number}: no key {column!r}")
-        yield number, record
+        if line.strip():
+            yield number, _json_record(number, line, columns)
 
 
-def _csv_rows(text: str, columns: Sequence[str]) -> Iterator[Record]:
+def _json_record(number: int, line: str, columns: Sequence[str]) -> dict[str, Any] | RequestError:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        cause = getattr(error, "msg", error)
+        return RequestError(f"line {number}: not JSON ({cause}); write one object on each line")
+    if not isinstance(record, dict):
+        return RequestError(f"line {number}: not a JSON object; write one object on each line")
+    for column in columns:
+        if column not in record:
+            return RequestError(f"line {number}: no key {column!r}")
+    return record
+
+
+def _csv_rows(text: str, columns: Sequence[str]) -> Iterator[Scanned]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     spellings = {column.casefold(): column for column in columns}
     # The separator is the one that makes the first row a header with the wanted columns.
@@ -58,8 +72,9 @@ def _csv_rows(text: str, columns: Sequence[str]) -> Iterator[Record]:
         raise RequestError(f"first row: must be a header that names {' and '.join(map(repr, columns))} once")
     for number, cells in rows:
         if len(cells) <= max(map(header.index, columns)) or any(cells[len(header) :]):
-            raise RequestError(f"line {number}: {len(cells)} cells, but the header has {len(header)}")
-        yield number, dict(zip(header, cells, strict=False))
+            yield number, RequestError(f"line {number}: {len(cells)} cells, but the header has {len(header)}")
+        else:
+            yield number, dict(zip(header, cells, strict=False))
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
