@@ -67,13 +67,13 @@ class Handrail(Engine):
     def build_vocabulary(self, tokenizer: Tokenizer) -> Any:
         return self.library.Vocabulary.from_tokenizer(tokenizer.native)
 
-    def compile(self, kind: Kind, source: Any) -> Start:
+    def build(self, kind: Kind, source: Any) -> Any:
         if kind == "json_schema":
-            constraint = self.library.json_schema(source, key_order=self.key_order)
-        elif kind == "regex":
-            constraint = self.library.regex(source)
-        else:
-            constraint = self.library.grammar(source, syntax=kind)
+            return self.library.json_schema(source, key_order=self.key_order)
+        return self.library.regex(source) if kind == "regex" else self.library.grammar(source, syntax=kind)
+
+    def compile(self, kind: Kind, source: Any) -> Start:
+        constraint = self.build(kind, source)
 
         def start() -> Cursor:
             matcher = constraint.matcher(self.vocabulary)

@@ -10,6 +10,7 @@ from handrail.constraints import (
     regex,
     repeat,
     special,
+    structural_tag,
     text,
     tool_calls,
 )
@@ -66,6 +67,7 @@ __all__ = [
     "regex",
     "repeat",
     "special",
+    "structural_tag",
     "text",
     "tool_calls",
 ]

@@ -6,7 +6,7 @@ from handrail.constraints.composition import optional, repeat
 from handrail.constraints.grammar_constraint import grammar
 from handrail.constraints.json_constraint import json_schema
 from handrail.constraints.regular import choice, regex, special, text
-from handrail.constraints.tools import tool_calls
+from handrail.constraints.tools import structural_tag, tool_calls
 
 __all__ = [
     "Ban",
@@ -20,6 +20,7 @@ __all__ = [
     "regex",
     "repeat",
     "special",
+    "structural_tag",
     "text",
     "tool_calls",
 ]

@@ -160,8 +160,8 @@ class Constraint:
         """Every offset at which a match that begins at `start` can end."""
         return self._machine().match_ends(text, start)
 
-    def _absorb(self, alternatives: list[Constraint]) -> Constraint | None:
-        """What `self | alternatives` is, if that is not their plain union."""
+    def _absorb(self, alternatives: list[Constraint], bans: list[Ban]) -> Constraint | None:
+        """What `(self & bans) | alternatives` is, if that is not their plain union."""
         return None
 
     def __add__(self, other: Constraint | str) -> Constraint:

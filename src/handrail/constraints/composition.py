@@ -241,6 +241,9 @@ class AllOf(Composite):
     def _value(self, text: str) -> Any:
         return self._subject._value(text)
 
+    def _absorb(self, alternatives: list[Constraint], bans: list[Ban]) -> Constraint | None:
+        return self._subject._absorb(alternatives, bans + self._own_bans)
+
 
 def _operands(given: tuple[Operand, ...], kind: type | None = None) -> list[Constraint]:
     """As constraints, with those of the same `kind` spliced in."""
@@ -264,7 +267,8 @@ def one_of(*members: Operand) -> Constraint:
     """`a | b`"""
     options = _operands(members, OneOf)
     for index, option in enumerate(options):
-        if len(options) > 1 and (joined := option._absorb(options[:index] + options[index + 1 :])):
+        if len(options) > 1 and (joined := option._absorb(options[:index] + options[index + 1 :], [])):
+            joined._call = (one_of, tuple(options), {})
             return joined
     return OneOf(options)
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from handrail.constraints.base import Constraint, Setting, Span
-from handrail.constraints.composition import OneOf, one_of, optional, repeat, sequence
+from handrail.constraints.composition import OneOf, all_of, one_of, optional, repeat, sequence
 from handrail.constraints.regex_syntax import parse_regex
 from handrail.constraints.tools.definitions import Tool, read_tools
 from handrail.constraints.tools.formats import ToolFormat, find_format, split_call
-from handrail.constraints.tools.markup import Branch, Markup, Named, Prose
+from handrail.constraints.tools.markup import Branch, Markup, Named, Prose, amid_text, markup_language
 from handrail.constraints.tools.parser import CallParser, Delta
 from handrail.constraints.tools.prompts import Message, describe_tools, plain_messages
-from handrail.engine import operators, words
+from handrail.engine import operators
 from handrail.engine.threads import Part
 from handrail.errors import ConstraintError
 
@@ -38,38 +39,40 @@ class Reply:
     reasoning: str = ""
 
 
-class ToolCalls(Constraint):
-    """`answer` is what may stand in place of calls. Without one, `auto` and `none` allow free text."""
+@dataclass(frozen=True)
+class _Request:
+    """`answer` may stand in place of calls; without one, `auto` and `none` allow free text.
 
+    `bans` cover all but that answer.
+    """
+
+    form: ToolFormat
+    mode: str
+    tools: dict[str, Tool]  # those on offer
+    is_parallel: bool
+    answer: Constraint | None = None
+    bans: tuple[Ban, ...] = ()
+
+
+class ToolCalls(Constraint):
     _is_json = True  # so that a blank line may part it from reasoning
 
-    def __init__(
-        self,
-        tools: dict[str, Tool],
-        form: ToolFormat,
-        tool_choice: Any,
-        parallel: bool,
-        answer: Constraint | None = None,
-    ) -> None:
-        given = [tool.given for tool in tools.values()]
-        super().__init__(tool_calls, given, format=form, tool_choice=tool_choice, parallel=parallel)
-        self._tools, self._form, self._answer = tools, form, answer
-        self._options = (tool_choice, parallel)
-        self._mode, self._offered, is_single = _read_choice(tool_choice, tools)
-        self._is_parallel = parallel and not is_single and form.separator is not None
-        self._whole = sequence(*self._preludes(), self._body())
+    def __init__(self, request: _Request, *arguments: Any, **options: Any) -> None:
+        super().__init__(tool_calls, *arguments, **options)
+        self._request = request
+        self._form, self._mode, self._answer = request.form, request.mode, request.answer
+        self._named: dict[str, Constraint] = {}
+        preludes = [
+            optional(self._banned(Markup(prelude.begin) + Prose([], prelude.end) + Markup(prelude.after)))
+            for prelude in self._form.preludes
+        ]
+        self._whole = sequence(*preludes, self._body())
         self._special_names = self._whole._special_names
         self._depth = self._whole._depth
         self._begins_with_break = self._whole._begins_with_break
 
-    def _markup(self, text: str) -> Constraint:
-        return Markup(text, self._form.has_exact_spacing)
-
-    def _preludes(self) -> list[Constraint]:
-        return [
-            optional(Markup(prelude.begin) + Prose([], prelude.end) + self._markup(prelude.after))
-            for prelude in self._form.preludes
-        ]
+    def _banned(self, constraint: Constraint) -> Constraint:
+        return all_of(constraint, *self._request.bans) if self._request.bans else constraint
 
     def _body(self) -> Constraint:
         form, triggers = self._form, list(self._form.triggers)
@@ -78,7 +81,8 @@ class ToolCalls(Constraint):
         elif self._mode == "required":
             return self._calls
         elif form.content == "instead":
-            opened = operators.sequence([parse_regex(r"\s*"), words.one_of(triggers), operators.ANYTHING])
+            opened = operators.either([markup_language(trigger) for trigger in triggers])
+            opened = operators.sequence([parse_regex(r"\s*"), opened, operators.ANYTHING])
             answer = Prose([], within=operators.negate(opened))
         else:
             return Prose(triggers) if self._mode == "none" else self._text_and_calls(triggers)
@@ -86,47 +90,52 @@ class ToolCalls(Constraint):
         return answer if self._mode == "none" else OneOf([self._calls, answer])
 
     def _text_and_calls(self, triggers: list[str]) -> Constraint:
-        is_looped = self._form.content == "around" and self._is_parallel
-        begun = [
-            Prose(triggers, trigger) + self._section(trigger, self._is_parallel and not is_looped)
-            for trigger in triggers
-        ]
-        return repeat(OneOf(begun)) + Prose(triggers) if is_looped else OneOf([*begun, Prose(triggers)])
+        is_parallel = self._request.is_parallel
+        is_looped = is_parallel and self._form.content == "around"
+        by_trigger = {trigger: self._section(trigger, is_parallel and not is_looped) for trigger in triggers}
+        return amid_text([], by_trigger, is_looped)
 
     @cached_property
     def _calls(self) -> Constraint:
-        return self._section("", self._is_parallel)
+        return self._banned(self._section("", self._request.is_parallel))
 
     def _section(self, written: str, is_parallel: bool) -> Constraint:
         """The calls, less the trigger that is already `written`."""
         form = self._form
         if form.opening:
-            members = [self._markup(form.opening.removeprefix(written)), self._one_call("")]
+            members = [Markup(form.opening.removeprefix(written)), self._one_call("")]
         else:
             members = [self._one_call(written)]
         if is_parallel:
-            members.append(repeat(self._markup(form.separator or "") + self._one_call("")))
-        return sequence(*members, OneOf([self._markup(closing) for closing in form.closings]))
+            members.append(repeat(Markup(form.separator or "") + self._one_call("")))
+        return sequence(*members, OneOf([Markup(closing) for closing in form.closings]))
 
     def _one_call(self, written: str) -> Constraint:
-        spellings = []
-        for before, between, after in map(split_call, self._form.calls):
-            if before.startswith(written):
-                middle = self._markup(between)
-                named = Named([Branch(tool.name, (middle, tool.arguments)) for tool in self._offered])
-                spellings.append(self._markup(before.removeprefix(written)) + named + self._markup(after))
-        return OneOf(spellings)
+        return OneOf(
+            [
+                sequence(
+                    Markup(before.removeprefix(written)), self._name_and_arguments(between), Markup(after)
+                )
+                for before, between, after in map(split_call, self._form.calls)
+                if before.startswith(written)
+            ]
+        )
+
+    def _name_and_arguments(self, between: str) -> Constraint:
+        if between not in self._named:
+            middle, tools = Markup(between), self._request.tools.values()
+            branches = [Branch(tool.name, (middle, tool.elements or tool.arguments)) for tool in tools]
+            self._named[between] = Named(branches)
+        return self._named[between]
 
     def _build(self, setting: Setting) -> Part:
         return self._whole._build(setting)
 
-    def _absorb(self, alternatives: list[Constraint]) -> ToolCalls:
+    def _absorb(self, alternatives: list[Constraint], bans: list[Ban]) -> ToolCalls:
         """Free text would swallow any alternative, so the alternatives take its place."""
-        answers = alternatives if self._answer is None else [self._answer, *alternatives]
-        answer = answers[0] if len(answers) == 1 else one_of(*answers)
-        joined = ToolCalls(self._tools, self._form, *self._options, answer)
-        joined._call = (one_of, (self, *alternatives), {})
-        return joined
+        earlier = [] if self._answer is None else [all_of(self._answer, *bans) if bans else self._answer]
+        answer = one_of(*earlier, *alternatives)
+        return ToolCalls(replace(self._request, answer=answer, bans=(*self._request.bans, *bans)))
 
     def __or__(self, other: Constraint | str) -> ToolCalls:
         joined = super().__or__(other)
@@ -139,9 +148,8 @@ class ToolCalls(Constraint):
 
     def parser(self) -> CallParser:
         """A parser for one reply, which gives content and calls as they arrive."""
-        if self._answer is None:
-            return CallParser(self._form, self._tools, None)
-        return CallParser(self._form, self._tools, (self._calls, self._answer))
+        rivals = (self._calls, self._answer) if self._answer is not None and self._request.tools else None
+        return CallParser(self._form, self._request.tools, rivals)
 
     def _read(self, text: str) -> tuple[CallParser, list[Delta]]:
         parser = self.parser()
@@ -149,13 +157,13 @@ class ToolCalls(Constraint):
 
     def _value(self, text: str) -> Any:
         parser, deltas = self._read(text)
-        if self._answer is not None and not parser.argument_spans:
+        if self._answer is not None and not parser.call_count:
             return self._answer._value(text[parser.answer_start :])
         texts: dict[tuple[str, int | None], str] = {}
         for kind, piece, call in deltas:
             texts[kind, call] = texts.get((kind, call), "") + piece
         calls = [
-            ToolCall(name, self._tools[name].arguments._value(texts["arguments", call]))
+            ToolCall(name, self._request.tools[name].arguments._value(texts["arguments", call]))
             for kind, name, call in deltas
             if kind == "name"
         ]
@@ -163,8 +171,8 @@ class ToolCalls(Constraint):
 
     def json_spans(self, text: str) -> list[Span]:
         parser, _ = self._read(text)
-        if self._answer is None or parser.argument_spans:
-            return parser.argument_spans
+        if self._answer is None or parser.call_count:
+            return parser.json_spans
         start = parser.answer_start
         return [(start + first, start + last) for first, last in self._answer.json_spans(text[start:])]
 
@@ -175,9 +183,8 @@ class ToolCalls(Constraint):
         """
         is_forced = self._mode == "required" and self._answer is None
         closing_words = "You must call a tool now." if is_forced else "If no tool is needed, just answer."
-        instructions = (
-            "" if self._mode == "none" else describe_tools(self._form, self._offered, closing_words)
-        )
+        tools = self._request.tools.values()
+        instructions = describe_tools(self._form, tools, closing_words) if tools else ""
         turns = [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
         return plain_messages(self._form, instructions, turns)
 
@@ -185,7 +192,7 @@ class ToolCalls(Constraint):
 def _read_choice(choice: Any, tools: dict[str, Tool]) -> tuple[str, list[Tool], bool]:
     """The mode, the tools on offer, and whether exactly one call is asked for."""
     if choice in ("auto", "required", "none"):
-        return choice, list(tools.values()), False
+        return choice, [] if choice == "none" else list(tools.values()), False
     if isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
         allowed = choice.get("allowed_tools", choice)
         if isinstance(allowed, Mapping) and allowed.get("mode") in ("auto", "required"):
@@ -217,4 +224,10 @@ def tool_calls(
     A tool is an OpenAI-style definition, a typed function or a Pydantic model. `tool_choice` is "auto",
     "required", "none", a tool's name or OpenAI's object. With `| schema`, that takes the place of free text.
     """
-    return ToolCalls(read_tools(tools), find_format(format), tool_choice, parallel)
+    form = find_format(format)
+    known = read_tools(tools, form.parameters)
+    mode, offered, is_single = _read_choice(tool_choice, known)
+    is_parallel = parallel and not is_single and form.separator is not None
+    request = _Request(form, mode, {tool.name: tool for tool in offered}, is_parallel)
+    given = [tool.given for tool in known.values()]
+    return ToolCalls(request, given, format=format, tool_choice=deepcopy(tool_choice), parallel=parallel)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, NamedTuple, NotRequired, get_type_hints
 
 from handrail.constraints.json_constraint import JsonSchema
+from handrail.constraints.tools.formats import ParameterStyle
+from handrail.constraints.tools.parameters import Parameters
 from handrail.errors import ConstraintError
 
 NAME_PATTERN = r"[\w.:/-]+"
@@ -24,10 +26,11 @@ class Tool(NamedTuple):
     description: str
     parameters: Any
     arguments: JsonSchema
+    elements: Parameters | None  # the arguments, in a format that does not write them as JSON
     given: Any
 
 
-def read_tools(tools: Iterable[Any]) -> dict[str, Tool]:
+def read_tools(tools: Iterable[Any], style: ParameterStyle | None) -> dict[str, Tool]:
     if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
         raise ConstraintError(f"tools must be a list, not {type(tools).__name__}")
     found: dict[str, Tool] = {}
@@ -38,7 +41,7 @@ def read_tools(tools: Iterable[Any]) -> dict[str, Tool]:
             name = _checked_name(definition.get("name"))
             if name in found:
                 raise ConstraintError("another tool has the same name")
-            found[name] = _tool(name, definition, given)
+            found[name] = _tool(name, definition, given, style)
         except ConstraintError as error:
             raise type(error)(f"tools[{index}]{name and f' ({name})'}: {error}") from None
     if not found:
@@ -69,24 +72,33 @@ def _checked_name(name: object) -> str:
     return name
 
 
-def _tool(name: str, definition: Mapping[str, Any], given: Any) -> Tool:
+def _tool(name: str, definition: Mapping[str, Any], given: Any, style: ParameterStyle | None) -> Tool:
     description = definition.get("description") or ""
     if not isinstance(description, str):
         raise ConstraintError("description must be a string")
     # Anthropic's and MCP's definitions differ from OpenAI's only in this key.
     schema = definition.get("parameters", definition.get("input_schema", definition.get("inputSchema")))
-    if schema is None or (isinstance(schema, dict) and _declares_nothing(schema)):
-        schema = _NO_ARGUMENTS
-    arguments = JsonSchema(schema, {}, _OPTIONS)
-    parameters = arguments._source.root
-    if not isinstance(parameters, dict) or parameters.get("type") != "object" or "$ref" in parameters:
-        decode = arguments._decode
-        arguments = JsonSchema({"type": "object", "$ref": "parameters"}, {"parameters": parameters}, _OPTIONS)
-        arguments._decode = decode
+    declared = JsonSchema({} if schema is None else schema, {}, _OPTIONS)
+    parameters, arguments = _object_schema(declared)
+    arguments._decode = declared._decode
     if isinstance(given, Mapping):
         own = schema if isinstance(schema, type) else parameters
         given = {"name": name, "description": description, "parameters": own}
-    return Tool(name, description, parameters, arguments, given)
+    elements = None if style is None else Parameters(arguments, style)
+    return Tool(name, description, parameters, arguments, elements, given)
+
+
+def _object_schema(declared: JsonSchema) -> tuple[Any, JsonSchema]:
+    """The schema to show a model, and the constraint that allows only objects among its values."""
+    schema = declared._source.root
+    if isinstance(schema, dict) and _declares_nothing(schema):
+        return _NO_ARGUMENTS, JsonSchema(_NO_ARGUMENTS, {}, _OPTIONS)
+    if isinstance(schema, dict) and schema.get("type") == "object" and "$ref" not in schema:
+        return schema, declared
+    if not declared._normaliser.values(declared._root).objects:
+        raise ConstraintError("the parameters must describe an object")
+    # By reference, so that `#` in the schema still means the schema alone.
+    return schema, JsonSchema({"type": "object", "$ref": "parameters"}, {"parameters": schema}, _OPTIONS)
 
 
 def _declares_nothing(schema: dict[str, Any]) -> bool:

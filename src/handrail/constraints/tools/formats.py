@@ -7,7 +7,41 @@ from typing import Literal
 
 from handrail.errors import ConstraintError
 
-NAME, ARGUMENTS = "$name", "$arguments"
+NAME, ARGUMENTS, CALL_ID = "$name", "$arguments", "$id"
+
+
+@dataclass(frozen=True)
+class ParameterStyle:
+    """An argument is `opening`, its key, `after_key`, its value and `closing`.
+
+    `padding` stands on each side of a value and is no part of it. A style that says which values are not
+    strings does so with `after_json_key`.
+    """
+
+    opening: str
+    after_key: str
+    closing: str
+    padding: str = ""
+    after_json_key: str = ""
+    has_python_constants: bool = False
+
+
+def _dsml(element: str) -> ParameterStyle:
+    return ParameterStyle(
+        f'<｜DSML｜{element} name="',
+        '" string="true">',
+        f"</｜DSML｜{element}>",
+        after_json_key='" string="false">',
+    )
+
+
+PARAMETER_STYLES = {
+    "qwen_xml": ParameterStyle("<parameter=", ">", "</parameter>", padding="\n", has_python_constants=True),
+    "deepseek_xml": _dsml("parameter"),
+    "deepseek_v4_1_xml": _dsml(" parameter"),
+    "glm_xml": ParameterStyle("<arg_key>", "</arg_key>\n<arg_value>", "</arg_value>"),
+    "minimax_xml": ParameterStyle('<parameter name="', '">', "</parameter>"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +70,7 @@ class ToolFormat:
     closings: tuple[str, ...] = ("",)
     answer_opening: str = ""
     preludes: tuple[Prelude, ...] = ()
-    has_exact_spacing: bool = False  # otherwise whitespace in the markup may vary or be left out
+    parameters: ParameterStyle | None = None  # None if the arguments are a JSON object
 
     def __post_init__(self) -> None:
         if not self.calls or isinstance(self.calls, str) or isinstance(self.triggers, str):
@@ -59,6 +93,17 @@ def split_call(call: str) -> tuple[str, str, str]:
     return before, between, after
 
 
+def _dsml_format(element: str) -> ToolFormat:
+    return ToolFormat(
+        calls=('<｜DSML｜invoke name="$name">\n$arguments</｜DSML｜invoke>',),
+        triggers=(f"<｜DSML｜{element}>",),
+        opening=f"<｜DSML｜{element}>\n",
+        separator="\n",
+        closings=(f"\n</｜DSML｜{element}>",),
+        parameters=PARAMETER_STYLES["deepseek_xml"],
+    )
+
+
 _NEXT_HARMONY_MESSAGE = "<|start|>assistant"
 _DEEPSEEK_OPENING, _DEEPSEEK_CLOSING = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
 
@@ -69,19 +114,33 @@ FORMATS = {
         content="around",
         separator="\n",
     ),
+    "qwen3-coder": ToolFormat(
+        calls=("<tool_call>\n<function=$name>\n$arguments</function>\n</tool_call>",),
+        triggers=("<tool_call>",),
+        content="around",
+        separator="\n",
+        parameters=PARAMETER_STYLES["qwen_xml"],
+    ),
     "llama3": ToolFormat(
         calls=(
             '{"name": "$name", "parameters": $arguments}',
+            '{"type": "function", "name": "$name", "parameters": $arguments}',
             '<|python_tag|>{"name": "$name", "parameters": $arguments}',
             '<|python_tag|>{"type": "function", "name": "$name", "parameters": $arguments}',
         ),
-        triggers=('{"name":', "<|python_tag|>"),
+        triggers=('{"name":', '{"type": "function"', "<|python_tag|>"),
         content="instead",
         separator=None,
     ),
-    "mistral": ToolFormat(calls=("[TOOL_CALLS]$name[ARGS]$arguments",), triggers=("[TOOL_CALLS]",)),
+    "mistral": ToolFormat(
+        calls=("[TOOL_CALLS]$name[ARGS]$arguments", "[TOOL_CALLS]$name[CALL_ID]$id[ARGS]$arguments"),
+        triggers=("[TOOL_CALLS]",),
+    ),
     "mistral-v3": ToolFormat(
-        calls=('{"name": "$name", "arguments": $arguments}',),
+        calls=(
+            '{"name": "$name", "arguments": $arguments}',
+            '{"name": "$name", "arguments": $arguments, "id": "$id"}',
+        ),
         triggers=("[TOOL_CALLS]",),
         opening="[TOOL_CALLS] [",
         separator=", ",
@@ -102,7 +161,6 @@ FORMATS = {
             Prelude("reasoning", "<|channel|>analysis<|message|>", "<|end|>", _NEXT_HARMONY_MESSAGE),
             Prelude("content", "<|channel|>commentary<|message|>", "<|end|>", _NEXT_HARMONY_MESSAGE),
         ),
-        has_exact_spacing=True,
     ),
     "deepseek": ToolFormat(
         calls=("<｜tool▁call▁begin｜>$name<｜tool▁sep｜>$arguments<｜tool▁call▁end｜>",),
@@ -119,6 +177,8 @@ FORMATS = {
         separator="\n",
         closings=(_DEEPSEEK_CLOSING,),
     ),
+    "deepseek-v3.2": _dsml_format("function_calls"),
+    "deepseek-v4": _dsml_format("tool_calls"),
 }
 FORMATS["qwen"] = FORMATS["hermes"]
 

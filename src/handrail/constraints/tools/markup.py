@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from handrail.constraints.base import Constraint, Setting, Span
-from handrail.constraints.composition import sequence
+from handrail.constraints.composition import OneOf, repeat, sequence
 from handrail.constraints.regex_syntax import parse_regex
+from handrail.constraints.tools.formats import CALL_ID
 from handrail.engine import operators
+from handrail.engine.dispatch import DispatchPart
 from handrail.engine.expression import Expression
 from handrail.engine.operators import ANY_CHAR, ANYTHING, both, concat, literal, negate
 from handrail.engine.sequences import CappedPart, ChoicePart, RegularPart, SequencePart, SpecialPart
 from handrail.engine.threads import Part
+from handrail.engine.trie import spell_special
 from handrail.engine.words import one_of
 
-GAP = r"[ \t\r\n]{0,8}"
+_FEW_TRIGGERS = 4  # up to here, a thread for each costs less than offering all of them after every byte
+_GAP = r"[ \t\r\n]{0,8}"
+# Models vary their line breaks, and the spacing of any JSON in the markup.
+_GAP_PLACES = re.compile(r"\n+|(?<=[:,]) | (?=\[)|(?<=\{)|(?=\})")
 _SPECIAL_NAME = re.compile(r"(｜DSML｜|<(?!/?｜DSML｜)[^<>\s]+>|\[/?[A-Z_]+\])")
 
 
@@ -41,16 +47,25 @@ def split_specials(text: str, specials: frozenset[str] | None) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def markup_pattern(text: str, has_exact_spacing: bool) -> str:
-    return re.escape(text) if has_exact_spacing else GAP.join(map(re.escape, re.split(r"[ \n]+", text)))
+def markup_pattern(text: str) -> str:
+    """The regex for every way to write this markup."""
+    pattern = _GAP.join(map(re.escape, _GAP_PLACES.split(text)))
+    return pattern.replace(re.escape(CALL_ID), "[A-Za-z0-9]{9}")
 
 
-def _spelling(text: str, specials: frozenset[str] | None, has_exact_spacing: bool = True) -> Part:
+def markup_language(text: str) -> Expression:
+    return parse_regex(markup_pattern(text))
+
+
+def markup_part(
+    text: str, specials: frozenset[str] | None, language: Callable[[str], Expression] = markup_language
+) -> Part:
     parts: list[Part] = []
     for index, piece in enumerate(split_specials(text, specials)):
-        if piece:
-            spelled = RegularPart(parse_regex(markup_pattern(piece, has_exact_spacing)))
-            parts.append(ChoicePart([SpecialPart(piece.encode()), spelled]) if index % 2 else spelled)
+        if index % 2:
+            parts.append(ChoicePart([SpecialPart(piece.encode()), RegularPart(literal(piece))]))
+        elif piece:
+            parts.append(RegularPart(language(piece)))
     return parts[0] if len(parts) == 1 else SequencePart(parts)
 
 
@@ -59,18 +74,13 @@ class Markup(Constraint):
 
     _begins_with_break = True
 
-    def __init__(self, text: str, has_exact_spacing: bool = True) -> None:
-        super().__init__(Markup, text, has_exact_spacing)
+    def __init__(self, text: str) -> None:
+        super().__init__(Markup, text)
         self._text = text
-        self._has_exact_spacing = has_exact_spacing
         self._special_names = special_names([text])
 
     def _build(self, setting: Setting) -> Part:
-        return setting.set_apart(_spelling(self._text, setting.specials, self._has_exact_spacing))
-
-
-def holding(texts: list[str]) -> Expression:
-    return operators.sequence([ANYTHING, one_of(texts), ANYTHING])
+        return setting.set_apart(markup_part(self._text, setting.specials))
 
 
 class Prose(Constraint):
@@ -80,37 +90,48 @@ class Prose(Constraint):
         self, stops: list[str], until: str = "", within: Expression = ANYTHING, max_tokens: int | None = None
     ) -> None:
         super().__init__(Prose, stops, until=until)
-        self._stops = [*stops, until] if until else stops
+        self._stopped = concat(ANYTHING, one_of([*stops, until] if until else stops))
         self._until = until
         self._within = within
-        self._body = both([within, negate(holding(self._stops))])
+        self._body = both([within, negate(concat(self._stopped, ANYTHING))])
         self._max_tokens = max_tokens
         self._special_names = special_names([until])
 
     def _build(self, setting: Setting) -> Part:
         if not self._until:
             return self._capped(RegularPart(self._body, setting.ban, setting.runs_on))
-        spelled = self._capped(self._spelled(setting))
-        pieces = split_specials(self._until, setting.specials)
-        if len(pieces) == 1:
+        spelled = self._spelled(setting)
+        before, *rest = split_specials(self._until, setting.specials)
+        if not rest:
             return spelled
         end = [
-            _spelling(pieces[0], None),
-            SpecialPart(pieces[1].encode()),
-            _spelling("".join(pieces[2:]), setting.specials),
+            RegularPart(literal(before)),
+            SpecialPart(rest[0].encode()),
+            markup_part("".join(rest[1:]), setting.specials, literal),
         ]
         return ChoicePart([spelled, SequencePart([self._capped(RegularPart(self._body, setting.ban)), *end])])
 
     def _spelled(self, setting: Setting) -> Part:
-        """Text and marker as one lexeme, so that the text need not offer to end after every byte."""
-        unstopped = negate(operators.sequence([ANYTHING, one_of(self._stops), ANY_CHAR, ANYTHING]))
         ban, end = setting.ban, literal(self._until)
-        if ban is None or ban.permits(self._until):
-            return RegularPart(both([unstopped, concat(self._within, end)]), ban)
-        return SequencePart([RegularPart(self._body, ban), RegularPart(end)])
+        if ban is not None and not ban.permits(self._until):
+            return SequencePart([self._capped(RegularPart(self._body, ban)), RegularPart(end)])
+        # As one lexeme with its marker, the text need not offer to end after every byte.
+        unstopped = negate(operators.sequence([self._stopped, ANY_CHAR, ANYTHING]))
+        return self._capped(RegularPart(both([unstopped, concat(self._within, end)]), ban))
 
     def _capped(self, part: Part) -> Part:
         return part if self._max_tokens is None else CappedPart(part, self._max_tokens)
+
+
+def amid_text(stops: list[str], by_trigger: Mapping[str, Constraint], is_looped: bool) -> Constraint:
+    """Free text in which each trigger is followed by its constraint. Unless `is_looped`, that ends it."""
+    stops = [*stops, *by_trigger]
+    begun: Constraint
+    if len(by_trigger) <= _FEW_TRIGGERS:
+        begun = OneOf([Prose(stops, trigger) + rest for trigger, rest in by_trigger.items()])
+    else:
+        begun = Prose(stops) + Named([Branch(trigger, (rest,)) for trigger, rest in by_trigger.items()])
+    return repeat(begun) + Prose(stops) if is_looped else begun | Prose(stops)
 
 
 class Branch(NamedTuple):
@@ -119,36 +140,43 @@ class Branch(NamedTuple):
 
 
 class Named(Constraint):
-    """One of many names, and then that name's members. A name that a ban forbids is not offered."""
+    """One of many names, and then that name's members. A ban reads each of these as a text of its own."""
 
     _begins_with_break = True
 
     def __init__(self, branches: list[Branch]) -> None:
         super().__init__(Named, branches)
         self._branches = branches
-        self._members = list(dict.fromkeys(member for branch in branches for member in branch.members))
-        self._special_names = special_names(branch.name for branch in branches).union(
-            *(member._special_names for member in self._members)
-        )
-        self._depth = 1 + max((member._depth for member in self._members), default=0)
+        self._members = list(dict.fromkeys([member for branch in branches for member in branch.members]))
+        self._specials_in_names = special_names([branch.name for branch in branches])
+        self._special_names = self._specials_in_names.union(*[m._special_names for m in self._members])
+        self._depth = 1 + max([member._depth for member in self._members], default=0)
+        self._last: tuple[Setting, Part] | None = None  # the first call and later ones share one part
 
     def _build(self, setting: Setting) -> Part:
-        ban, inner = setting.ban, replace(setting, runs_on=False)
+        setting, last = replace(setting, runs_on=False), self._last
+        if last is None or last[0] != setting:
+            last = self._last = (setting, setting.set_apart(self._dispatch(setting)))
+        return last[1]
+
+    def _dispatch(self, setting: Setting) -> Part:
+        ban, known = setting.ban, setting.specials or frozenset()
+        specials = known & self._specials_in_names
         parts = {
-            member: member._machine().part
-            if ban is None and not member._special_names
-            else member._build(inner)
+            member: member._machine(known & member._special_names).part
+            if ban is None
+            else member._build(setting)
             for member in self._members
         }
-        return setting.set_apart(
-            ChoicePart(
-                [
-                    SequencePart([_spelling(name, setting.specials), *[parts[member] for member in members]])
-                    for name, members in self._branches
-                    if ban is None or ban.permits(name)
-                ]
-            )
-        )
+        branches: list[tuple[bytes, Part]] = []
+        for name, members in self._branches:
+            if ban is None or ban.permits(name):
+                part = SequencePart([parts[member] for member in members])
+                branches.append((name.encode(), part))
+                if len(pieces := split_specials(name, specials)) > 1:
+                    data = [spell_special(p.encode()) if i % 2 else p.encode() for i, p in enumerate(pieces)]
+                    branches.append((b"".join(data), part))
+        return DispatchPart(branches)
 
     def json_spans(self, text: str) -> list[Span]:
         wholes = (sequence(name, *members) for name, members in self._branches if text.startswith(name))

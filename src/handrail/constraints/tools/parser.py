@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import regex
 
 from handrail.constraints.base import Constraint, Span
 from handrail.constraints.tools.definitions import NAME_PATTERN, Tool
-from handrail.constraints.tools.formats import ToolFormat, split_call
+from handrail.constraints.tools.formats import ParameterStyle, ToolFormat, split_call
 from handrail.constraints.tools.markup import markup_pattern
+from handrail.constraints.tools.parameters import KEY_PATTERN, Parameters
+from handrail.engine.machine import Machine
 from handrail.engine.threads import Trail
 from handrail.errors import HandrailError
 
 Kind = Literal["content", "reasoning", "name", "arguments"]
+T = TypeVar("T")
+Reading = Generator[None, None, T]
+"""A step of the parser, which yields whenever it needs more text."""
+
 _JSON_STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 
 
@@ -29,17 +36,20 @@ class Delta(NamedTuple):
 
 
 class _CutShort(Exception):
-    """The text ended in the middle of the markup."""
+    """The text ended while the parser was waiting for more."""
 
 
 _compile = lru_cache(maxsize=256)(regex.compile)
 
 
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
 class CallParser:
     """Give it a reply in pieces of any size, with special tokens as their names.
 
-    Text is held back only while it may be markup, or whitespace beside markup. Each reading method is
-    a generator that yields when it needs more text.
+    Text is held back only while it may be markup, or whitespace beside markup.
     """
 
     def __init__(
@@ -53,7 +63,8 @@ class CallParser:
         self._dropped = 0
         self._is_ended = False
         self._deltas: list[Delta] = []
-        self.argument_spans: list[Span] = []
+        self.call_count = 0
+        self.json_spans: list[Span] = []
         self.answer_start = 0
         self._reader = self._reply()
 
@@ -77,7 +88,7 @@ class CallParser:
         deltas, self._deltas = self._deltas, []
         return deltas
 
-    def _more(self) -> Generator[None, None, None]:
+    def _more(self) -> Reading[None]:
         if self._is_ended:
             raise _CutShort
         yield
@@ -89,10 +100,7 @@ class CallParser:
     def _offset(self) -> int:
         return self._dropped + self._at
 
-    def _pattern(self, markup: str) -> str:
-        return markup_pattern(markup, self._form.has_exact_spacing)
-
-    def _peek(self, pattern: str) -> Generator[None, None, regex.Match[str] | None]:
+    def _peek(self, pattern: str) -> Reading[regex.Match[str] | None]:
         """The match here, once there is text enough to tell. It is partial only if the text has ended."""
         while True:
             found = _compile(pattern).match(self._text, self._at, partial=True)
@@ -100,7 +108,7 @@ class CallParser:
                 return found
             yield
 
-    def _take(self, pattern: str) -> Generator[None, None, regex.Match[str] | None]:
+    def _take(self, pattern: str) -> Reading[regex.Match[str] | None]:
         found = yield from self._peek(pattern)
         if found is not None:
             if found.partial:
@@ -108,116 +116,146 @@ class CallParser:
             self._at = found.end()
         return found
 
-    def _expect(self, pattern: str, what: str) -> Generator[None, None, regex.Match[str]]:
+    def _expect(self, pattern: str, what: str) -> Reading[regex.Match[str]]:
         found = yield from self._take(pattern)
         if found is None:
             raise HandrailError(f"the reply breaks its format at character {self._offset()}: expected {what}")
         return found
 
-    def _reply(self) -> Generator[None, None, None]:
+    def _reply(self) -> Reading[None]:
         form = self._form
         for prelude in form.preludes:
             if (yield from self._take(re.escape(prelude.begin))):
                 yield from self._prose(prelude.kind, (prelude.end,))
-                yield from self._expect(self._pattern(prelude.end + prelude.after), repr(prelude.after))
+                yield from self._expect(markup_pattern(prelude.end + prelude.after), repr(prelude.after))
         if (yield from self._is_answer()):
             self.answer_start = self._offset()
             yield from self._prose("content", ())
             return
-        while self._rivals or form.content == "instead" or (yield from self._prose("content", form.triggers)):
+        has_text = not self._rivals and form.content != "instead"
+        while not has_text or (yield from self._prose("content", form.triggers, trims=True)):
             yield from self._calls()
-            if self._rivals or form.content != "around":
-                yield from self._expect(r"\s*\Z", "the end")
-                while not self._is_ended:
-                    yield
-                    yield from self._expect(r"\s*\Z", "the end")
-                return
+            if not has_text or form.content == "before":
+                while (yield from self._expect(r"\s*\Z", "the end")):
+                    yield from self._more()
 
-    def _is_answer(self) -> Generator[None, None, bool]:
+    def _is_answer(self) -> Reading[bool]:
         form = self._form
         if form.answer_opening:
             return (yield from self._take(re.escape(form.answer_opening))) is not None
+        if not self._tools:
+            return True
         if self._rivals:
-            return (yield from self._outlasts_calls(*self._rivals))
+            return (yield from self._outlasts_calls(*[rival._machine() for rival in self._rivals]))
         if form.content != "instead":
             return False
-        found = yield from self._peek("|".join(map(re.escape, form.triggers)))
+        found = yield from self._peek("|".join(map(markup_pattern, form.triggers)))
         return found is None or found.partial
 
-    def _outlasts_calls(self, calls: Constraint, answer: Constraint) -> Generator[None, None, bool]:
-        as_calls: Trail | None = calls._machine().start()
-        as_answer: Trail | None = answer._machine().start()
+    def _outlasts_calls(self, calls: Machine, answer: Machine) -> Reading[bool]:
+        """Follow both readings of the text until one fails. If neither does, it is a call."""
+        as_calls: Trail | None = calls.start()
+        as_answer: Trail | None = answer.start()
         read = 0
         while as_calls is not None and as_answer is not None:
             if self._at + read < len(self._text):
                 data = self._text[self._at + read].encode(errors="surrogatepass")
-                as_calls, as_answer, read = (
-                    calls._machine().consume(as_calls, data),
-                    answer._machine().consume(as_answer, data),
-                    read + 1,
-                )
+                as_calls, as_answer = calls.consume(as_calls, data), answer.consume(as_answer, data)
+                read += 1
             elif self._is_ended:
                 return not as_calls.state.is_complete
             else:
                 yield
         return as_calls is None
 
-    def _prose(self, kind: Kind, stops: tuple[str, ...]) -> Generator[None, None, bool]:
-        """Free text up to a stop, less whitespace that touches a call. False if the text ends first."""
+    def _until(self, stops: tuple[str, ...], may_go_on: bool) -> tuple[str, bool]:
+        """Take the text that is surely ahead of any stop, and say whether a stop is next."""
         stop = _compile("|".join(map(re.escape, stops)) or "(?!)")
-        trims = stops == self._form.triggers and bool(stops)
+        found = stop.search(self._text, self._at, partial=may_go_on)
+        start, self._at = self._at, found.start() if found else len(self._text)
+        return self._text[start : self._at], found is not None and not found.partial
+
+    def _prose(self, kind: Kind, stops: tuple[str, ...], trims: bool = False) -> Reading[bool]:
+        """Free text up to a stop; False if the text ends first. `trims` drops whitespace before a call."""
         spaces: list[str] = []
         while True:
-            found = stop.search(self._text, self._at)
-            begun = found or (
-                stops and not self._is_ended and stop.search(self._text, self._at, partial=True)
-            )
-            end = begun.start() if begun else len(self._text)
-            piece, self._at = self._text[self._at : end], end
+            piece, is_stopped = self._until(stops, not self._is_ended)
             kept = piece.rstrip() if trims else piece
             if kept:
                 self._emit(kind, "".join(spaces) + kept)
                 spaces = []
             spaces.append(piece[len(kept) :])
-            if found:
+            if is_stopped:
                 return True
             if self._is_ended:
-                self._emit(kind, "" if self.argument_spans else "".join(spaces))
+                self._emit(kind, "" if self.call_count else "".join(spaces))
                 return False
             yield
 
-    def _calls(self) -> Generator[None, None, None]:
+    def _calls(self) -> Reading[None]:
         form = self._form
-        calls = [split_call(call) for call in form.calls]
-        heads = "|".join(
-            f"{self._pattern(before)}(?P<name>{NAME_PATTERN})(?P<call{index}>{self._pattern(between)})"
-            for index, (before, between, _) in enumerate(calls)
-        )
-        head = yield from self._expect(f"{self._pattern(form.opening)}(?:{heads})", "a tool call")
-        while True:
+        calls = [[*map(markup_pattern, split_call(call))] for call in form.calls]
+        heads = "|".join(f"{before}(?P<name>{NAME_PATTERN}){between}" for before, between, _ in calls)
+        tails = "|".join(after for _, _, after in calls)
+        head: regex.Match[str] | None
+        head = yield from self._expect(f"{markup_pattern(form.opening)}(?:{heads})", "a tool call")
+        while head is not None:
             yield from self._call(head["name"])
-            after = next(call[2] for index, call in enumerate(calls) if head[f"call{index}"] is not None)
-            yield from self._expect(self._pattern(after), repr(after))
+            yield from self._expect(tails, "the end of the call")
             if form.separator is None or (form.content == "around" and not self._rivals):
                 break
-            following = yield from self._take(f"{self._pattern(form.separator)}(?:{heads})")
-            if following is None:
-                break
-            head = following
-        closing = max(form.closings, key=len)
-        yield from self._expect(self._pattern(closing), repr(closing))
+            head = yield from self._take(f"{markup_pattern(form.separator)}(?:{heads})")
+        yield from self._expect(markup_pattern(form.closings[0]), repr(form.closings[0]))
 
-    def _call(self, name: str) -> Generator[None, None, None]:
+    def _call(self, name: str) -> Reading[None]:
         if name not in self._tools:
-            raise HandrailError(f"the reply calls {name!r}, which is not one of the tools")
-        call = len(self.argument_spans)
+            raise HandrailError(f"the reply calls {name!r}, which is not one of the tools on offer")
+        call, self.call_count = self.call_count, self.call_count + 1
         self._emit("name", name, call)
-        yield from self._expect(r"\s*(?=\{)", "the arguments")
-        start = self._offset()
-        yield from self._json_object(call)
-        self.argument_spans.append((start, self._offset()))
+        yield from self._expect(r"\s*(?=\S)", "the arguments")
+        elements, style, start = self._tools[name].elements, self._form.parameters, self._offset()
+        if elements and style:
+            yield from self._elements(elements, style, call)
+        else:
+            yield from self._expect(r"(?=\{)", "a JSON object")
+            yield from self._json_object(call)
+            self.json_spans.append((start, self._offset()))
 
-    def _json_object(self, call: int) -> Generator[None, None, None]:
+    def _elements(self, elements: Parameters, style: ParameterStyle, call: int) -> Reading[None]:
+        """XML parameters, given out as the JSON object that they stand for."""
+        marked = markup_pattern(style.after_json_key) or "(?!)"
+        after_key = f"(?:{markup_pattern(style.after_key)}|(?P<is_json>{marked}))"
+        opening = f"{markup_pattern(style.opening)}(?P<key>{KEY_PATTERN}){after_key}"
+        self._emit("arguments", "{", call)
+        comma = ""
+        while head := (yield from self._take(opening)):
+            key = head["key"]
+            self._emit("arguments", f"{comma}{_quoted(key)}: ", call)
+            if head["is_json"] is None and (style.after_json_key or elements.takes_only_strings(key)):
+                self._emit("arguments", '"', call)
+                yield from self._value(style, lambda text: self._emit("arguments", _quoted(text)[1:-1], call))
+                self._emit("arguments", '"', call)
+            else:
+                pieces: list[str] = []
+                yield from self._value(style, pieces.append)
+                self._emit(
+                    "arguments", elements.as_json(key, "".join(pieces)) or _quoted("".join(pieces)), call
+                )
+            yield from self._expect(re.escape(style.closing) + r"\s*(?=\S)", "more markup")
+            comma = ", "
+        self._emit("arguments", "}", call)
+
+    def _value(self, style: ParameterStyle, give: Callable[[str], None]) -> Reading[None]:
+        yield from self._take(re.escape(style.padding))
+        while True:
+            piece, is_stopped = self._until((style.padding + style.closing, style.closing), True)
+            give(piece)
+            if is_stopped:
+                yield from self._take(re.escape(style.padding))
+                return
+            yield from self._more()
+
+    def _json_object(self, call: int) -> Reading[None]:
         depth, is_quoted = 0, False
         while True:
             end = len(self._text)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from handrail.constraints.tools.definitions import Tool
-from handrail.constraints.tools.formats import ToolFormat, split_call
+from handrail.constraints.tools.formats import ParameterStyle, ToolFormat, split_call
 from handrail.errors import RequestError
 
 Message = Mapping[str, Any]
@@ -17,9 +17,24 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=float)
 
 
+def _element(style: ParameterStyle, key: str, value: Any) -> str:
+    is_string = isinstance(value, str)
+    after_key = style.after_key if is_string else style.after_json_key or style.after_key
+    text = value if is_string else _json(value)
+    return f"{style.opening}{key}{after_key}{style.padding}{text}{style.padding}{style.closing}\n"
+
+
+def _arguments(style: ParameterStyle | None, arguments: Mapping[str, Any]) -> str:
+    if style is None:
+        return _json(arguments)
+    return "".join(_element(style, key, value) for key, value in arguments.items())
+
+
 def render_calls(form: ToolFormat, calls: Iterable[tuple[str, Any]]) -> str:
     before, between, after = split_call(form.calls[0])
-    written = [f"{before}{name}{between}{_json(arguments)}{after}" for name, arguments in calls]
+    written = [
+        f"{before}{name}{between}{_arguments(form.parameters, arguments)}{after}" for name, arguments in calls
+    ]
     separator = "\n" if form.separator is None else form.separator
     return form.opening + separator.join(written) + form.closings[0]
 
@@ -37,23 +52,25 @@ def _past_call(call: Any) -> tuple[str, Any]:
     try:
         function = call["function"]
         arguments = function.get("arguments") or {}
-        return function["name"], json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise RequestError("a past tool call needs a function with a name, and arguments in JSON") from None
+        return function["name"], {**(json.loads(arguments) if isinstance(arguments, str) else arguments)}
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise RequestError(
+            "a past tool call needs a function with a name, and a JSON object of arguments"
+        ) from None
 
 
-def _content(message: Message) -> str:
-    content = message.get("content") or ""
-    if not isinstance(content, str):
-        raise RequestError(f"a message's content must be a string, not {type(content).__name__}")
-    return content
+def _role_and_content(message: Message) -> tuple[str, str]:
+    match message:
+        case {"role": str(role)} if isinstance(content := message.get("content") or "", str):
+            return role, content
+    raise RequestError("a message needs a role, and its content must be a string")
 
 
 def plain_messages(form: ToolFormat, instructions: str, messages: Iterable[Message]) -> list[dict[str, str]]:
     plain: list[dict[str, str]] = []
     follows_result = False
     for message in messages:
-        role, content = message["role"], _content(message)
+        role, content = _role_and_content(message)
         if message.get("tool_calls"):
             calls = render_calls(form, map(_past_call, message["tool_calls"]))
             content = f"{content}\n{calls}" if content else calls
