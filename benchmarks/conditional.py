@@ -12,7 +12,6 @@ import copy
 import re
 import time
 from collections import Counter
-from functools import partial
 from itertools import product
 from statistics import mean
 
@@ -89,32 +88,29 @@ def compare_exact(name, model, truths):
     )
 
 
-def genlm_estimators(name, model):
-    """genlm-control's SMC with each of its two token samplers. Building its automaton is not timed."""
+def genlm_estimator(name, model):
+    """genlm-control's SMC with AWRS, the faster of its token samplers. Building its automaton is not timed."""
     from genlm.backend.llm import AsyncTransformer
-    from genlm.control import AWRS, BoolFSA, PromptedLLM, direct_token_sampler
+    from genlm.control import AWRS, BoolFSA, PromptedLLM
 
     plain = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     backend = AsyncTransformer(plain, AutoTokenizer.from_pretrained(name), batch_size=64)
     llm = PromptedLLM(backend)
     loop = asyncio.new_event_loop()
 
-    def estimate(make_sampler, prompt, outputs, particles, seed):
+    def estimate(prompt, outputs, particles, seed):
         backend.clear_cache()
         llm.prompt_ids = chat_tokens(model, prompt)
         np.random.seed(seed)
         torch.manual_seed(seed)
         rule = BoolFSA.from_regex("|".join(map(re.escape, outputs))).coerce(llm, f=b"".join)
-        run = make_sampler(rule, seed).smc(particles, ess_threshold=0.5, max_tokens=MAX_TOKENS)
+        run = AWRS(llm, rule, seed=seed).smc(particles, ess_threshold=0.5, max_tokens=MAX_TOKENS)
         start = time.perf_counter()
         backend.cache_kv(llm.prompt_ids)
         sequences = loop.run_until_complete(run)
         return dict(sequences.decoded_posterior), time.perf_counter() - start
 
-    return {
-        "genlm AWRS": partial(estimate, lambda rule, seed: AWRS(llm, rule, seed=seed)),
-        "genlm direct": partial(estimate, lambda rule, seed: direct_token_sampler(llm * rule)),
-    }
+    return estimate
 
 
 def compare_smc(arguments, model, truths):
@@ -125,7 +121,8 @@ def compare_smc(arguments, model, truths):
         return result.estimate.probabilities, seconds
 
     errors, times = {}, {}
-    for engine, estimate in {**genlm_estimators(arguments.model, model), "Handrail": handrail}.items():
+    engines = {"genlm-control": genlm_estimator(arguments.model, model), "Handrail": handrail}
+    for engine, estimate in engines.items():
         estimate("Say yes.", ["yes"], 2, 0)
         for particles in arguments.particles if engine == "Handrail" else arguments.peer_particles:
             cases = list(product(TASKS, range(arguments.seeds)))
@@ -142,7 +139,7 @@ def main():
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--particles", type=int, nargs="+", default=[4, 8, 32])
     parser.add_argument("--peer-particles", type=int, nargs="+", default=[32])
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     model = hr.load(arguments.model, device="cpu")
     truths = {task: conditional(model.backend, *TASKS[task]) for task in TASKS}

@@ -67,6 +67,8 @@ def test_a_method_reports_on_itself(run_cli, method, report):
         (["--schema", "schema.json"], '{"n": 1}', '{"n": "1"}'),
         (["--regex", r"\d+"], "12", "1a"),
         (["--choice", "yes", "--choice", "no"], "no", "nope"),
+        (["--grammar", "a.lark"], "aa", "ab"),
+        (["--grammar", "a.gbnf"], "aa", "ab"),
         (["--ban", "refund", "--ban", "credit"], "refunds", "a Refund"),
         (["--ban", "refund", "--ban-match", "prefix"], "prefund", "refunds"),
         (["--ban-file", "bans.txt", "--regex", "[a-z ]*"], "money", "money back"),

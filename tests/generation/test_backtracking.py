@@ -64,3 +64,8 @@ def test_a_repeated_object_is_undone_even_in_a_stream():
         "uniqueItems": True,
     }
     assert json.loads("".join(model.stream("", hr.json_schema(schema)))) == [{"a": True}, {"a": False}]
+
+
+def test_a_ban_is_not_dodged_by_dropping_the_space():
+    model = table_model(REFUND | {"A": {" refund": 0.9, "refund": 0.06, " credit": 0.04}})
+    assert model.generate("", hr.ban("refund")).text == "A credit"

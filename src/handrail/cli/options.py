@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
@@ -18,6 +19,8 @@ from handrail.generation.backend import Message
 from handrail.generation.loading import DEFAULT_MODEL, load
 from handrail.generation.model import Model
 from handrail.generation.options import Method, Options
+
+_GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -59,6 +62,7 @@ class ConstraintOptions:
     schema: Annotated[Path | None, _constraint("A JSON Schema file.", "FILE")] = None
     regex: Annotated[str | None, _constraint("A pattern for the whole text.", "PATTERN")] = None
     choice: Annotated[list[str] | None, _constraint("One allowed text. Repeat it for each.")] = None
+    grammar: Annotated[Path | None, _constraint("A Lark or GBNF file.", "FILE")] = None
     ban: Annotated[list[str] | None, _constraint("A word or phrase to keep out. Repeatable.")] = None
     ban_file: Annotated[list[Path] | None, _constraint("Phrases to keep out, one a line.", "FILE")] = None
     ban_match: Annotated[Literal["word", "prefix", "substring"], _constraint("What a ban covers.")] = "word"
@@ -75,10 +79,12 @@ class ConstraintOptions:
         return ban if form is None else form & ban
 
     def _form(self) -> Constraint | None:
-        if sum(each is not None for each in (self.schema, self.regex, self.choice)) > 1:
-            raise RequestError("give only one of --schema, --regex and --choice")
+        if sum(each is not None for each in (self.schema, self.regex, self.choice, self.grammar)) > 1:
+            raise RequestError("give only one of --schema, --regex, --choice and --grammar")
         if self.schema is not None:
             return _from_file(self.schema, constraints.json_schema)
+        if self.grammar is not None:
+            return _from_file(self.grammar, _grammar)
         if self.regex is not None:
             return constraints.regex(self.regex)
         return constraints.choice(self.choice) if self.choice else None
@@ -89,6 +95,10 @@ def _from_file(path: Path, build: Callable[[str], Constraint]) -> Constraint:
         return build(read_text(path))
     except ConstraintError as error:
         raise ConstraintError(f"{path}: {error}") from error
+
+
+def _grammar(source: str) -> Constraint:
+    return constraints.grammar(source, syntax="gbnf" if _GBNF_RULE.search(source) else "lark")
 
 
 def _read_phrases(path: Path) -> list[str]:

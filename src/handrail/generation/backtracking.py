@@ -77,7 +77,11 @@ class Backtracker:
 
     def _discount(self, steps: Sequence[Step], index: int, factor: float) -> list[_Discount]:
         discounts = self._discounts.setdefault(_token_ids(steps[:index]), {})
-        discounts[steps[index].token_id] = _Discount(steps[index].masked_probability, factor)
+        step = steps[index]
+        # Denied " Paris", a model tries "Paris" glued to the last word, which a whole-word ban lets through.
+        twins = [each for each in step.candidates if factor and each.token == step.token.lstrip()]
+        for token in [step, *twins]:
+            discounts[token.token_id] = _Discount(token.masked_probability, factor)
         return list(discounts.values())
 
     def _may_backtrack(self, steps: Sequence[Step]) -> bool:

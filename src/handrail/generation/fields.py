@@ -101,5 +101,8 @@ def _measure(text: str, judged: Sequence[tuple[Step, list[Candidate]]]) -> Field
     for step, alike in judged:
         mass = step.allowed_mass + sum(each.raw_probability for each in alike if not each.is_allowed)
         if mass < lowest:
-            lowest, wanted = mass, step.banned_choice.text if step.banned_choice else None
+            lowest = mass
+            wanted = (
+                step.banned_choice.text if step.banned_choice and step.banned_choice not in alike else None
+            )
     return Field(text, confidence, lowest, wanted)
