@@ -37,6 +37,7 @@ class _State:
     def __init__(self, attempts: list[Attempt], previous: int, ascii_classes: int) -> None:
         self.attempts = attempts
         self.previous = previous
+        self.is_idle = not attempts
         # By class. A list is faster, but a pattern may tell thousands of other characters apart.
         self.ascii_moves: list[_Move | None] = [None] * ascii_classes
         self.other_moves: dict[int, _Move] = {}
@@ -64,13 +65,19 @@ class Search(Memoising):
     def __init__(self, first: Attempt) -> None:
         self._first = first
         self.classes, self._contexts = first.classes()
-        self._ascii_classes = max(self.classes.ascii) + 1
+        self.ascii_labels: bytes = self.classes.ascii
+        self._ascii_classes = max(self.ascii_labels) + 1
+        # Whether an attempt can begin with each ASCII character.
+        self.openers = bytes([self._may_open(code) for code in range(128)])
         self._states: dict[tuple[int, ...], _State] = {}
 
     def find(self, text: str) -> list[Span]:
         """The spans in a finished text, in order. None is empty, and no two overlap."""
         finder = Finder(self)
         return finder.feed(text) + finder.finish()
+
+    def _may_open(self, code: int) -> bool:
+        return any(self._first.after(previous, code) for previous in [START] + self._contexts.samples[1:])
 
     def forget(self) -> None:
         self._states = {}
@@ -124,48 +131,59 @@ class Finder:
     """One search through one text. No span that is yet to be returned starts before `undecided`."""
 
     def __init__(self, search: Search) -> None:
-        self.undecided = 0
+        self.undecided: i64 = 0
         self._search = search
         self._state = search.state([], START)
         self._length: i64 = 0
         self._starts = vec[i64]()
         self._waiting: dict[Expression, _Waiting] = {}
+        self._is_waiting = False
         self._matches: list[Span] = []  # a heap
         # A match that grows with each character is kept out of the heap until another takes its place.
         self._latest: Span = (0, 0)
 
     def feed(self, text: str) -> list[Span]:
         """The spans that no further text can change."""
-        classes = self._search.classes
-        ascii_labels = classes.ascii
-        state = self._state
-        is_waiting = bool(self._waiting)
-        for index in range(i64(len(text))):
+        self.read(text)
+        return self.release()
+
+    def read(self, text: str) -> None:
+        search, state = self._search, self._state
+        ascii_labels, openers = search.ascii_labels, search.openers
+        length: i64 = len(text)
+        index: i64 = 0
+        while index < length:
+            if state.is_idle and not self._is_waiting:
+                index = _last_inert(text, index, length, openers)
             code: i64 = ord(text[index])
             label: i64
             if code < 128:
                 label = ascii_labels[code]
                 move = state.ascii_moves[label]
                 if move is None:
-                    move = state.ascii_moves[label] = self._search.move(state, label)
+                    move = state.ascii_moves[label] = search.move(state, label)
             else:
                 # A lone surrogate is in no class, but must not hide what is around it.
-                label = classes.label(code) or classes.label(_REPLACEMENT)
+                label = search.classes.label(code) or search.classes.label(_REPLACEMENT)
                 move = state.other_moves.get(label)
                 if move is None:
-                    move = state.other_moves[label] = self._search.move(state, label)
-            if is_waiting or not move.is_quiet:
-                if is_waiting:
-                    self._test_conditions(classes.samples[label])
+                    move = state.other_moves[label] = search.move(state, label)
+            if self._is_waiting:
+                self._test_conditions(search.classes.samples[label])
+            if not move.is_quiet:
                 self._apply(move, self._length + index)
-                is_waiting = len(self._waiting) > 0
             state = move.target
+            index += 1
         self._state = state
-        self._length += len(text)
-        frontier: int = self._starts[0] if state.attempts else self._length
-        if is_waiting:
-            frontier = min(frontier, min([waiting.start for waiting in self._waiting.values()]))
-        return self._release(frontier)
+        self._length += length
+        self.undecided = self._length if state.is_idle else self._starts[0]
+
+    def has_matches(self) -> bool:
+        """If not, `release` would give nothing and leave `undecided` as it is."""
+        return self._is_waiting or self._latest[1] > 0 or len(self._matches) > 0
+
+    def release(self) -> list[Span]:
+        return self._release(min([self.undecided] + [waiting.start for waiting in self._waiting.values()]))
 
     def finish(self) -> list[Span]:
         """The remaining spans, now that the text has ended."""
@@ -185,6 +203,7 @@ class Finder:
                 self._add(starts[index], offset)
             else:
                 self._file(condition, _Waiting(starts[index], offset), self._waiting)
+                self._is_waiting = True
         if move.keeps_starts:
             return
         sources = move.sources
@@ -200,6 +219,7 @@ class Finder:
         for condition, waiting in self._waiting.items():
             self._file(condition.after(code), waiting, undecided)
         self._waiting = undecided
+        self._is_waiting = len(undecided) > 0
 
     def _file(self, condition: Expression, waiting: _Waiting, others: dict[Expression, _Waiting]) -> None:
         if condition is ANYTHING:
@@ -235,6 +255,39 @@ class Finder:
                 spans.append((start, end))
         self.undecided = frontier
         return spans
+
+
+@final
+class Finders:
+    """Several searches through one text. Chunks are so short that a loop in Python would cost the most."""
+
+    def __init__(self, searches: list[Search]) -> None:
+        self.undecided: i64 = 0
+        self._finders = [Finder(search) for search in searches]
+        self._length: i64 = 0
+
+    def feed(self, text: str) -> list[tuple[int, list[Span]]]:
+        """As `Finder.feed`, with each list of spans beside the index of its search."""
+        found: list[tuple[int, list[Span]]] = []
+        self._length += len(text)
+        self.undecided = self._length
+        for index, finder in enumerate(self._finders):
+            finder.read(text)
+            if finder.has_matches():
+                found.append((index, finder.release()))
+            self.undecided = min(self.undecided, finder.undecided)
+        return found
+
+
+def _last_inert(text: str, start: i64, stop: i64, openers: bytes) -> i64:
+    """Skips characters that begin no attempt, all but the last, which the next attempt may look back on."""
+    index = start
+    while index < stop:
+        code: i64 = ord(text[index])
+        if code >= 128 or openers[code]:
+            break
+        index += 1
+    return start if index == start else index - 1
 
 
 def regex_search(tree: Expression) -> Search:

@@ -100,7 +100,8 @@ class Check:
             return [
                 self._finding(reading.text_span(span), detail=detector.kind)
                 for detector in self.detectors
-                for span in detector.confirm(lambda start, end: text[start:end], detector.search.find(text))
+                if (matches := detector.search.find(text))
+                for span in detector.confirm(lambda start, end: text[start:end], matches)
             ]
         except Exception as error:
             return [self._failure((0, len(reading.text)), error)]
