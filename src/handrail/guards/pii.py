@@ -37,7 +37,10 @@ _HEX = "[0-9a-fA-F]"
 
 _DIGITS = re.compile(r"\d+")
 _CARD_START = re.compile(_START + r"\d{4}")
-_CARD = re.compile(rf"\d{{12,19}}|\d{{4}}(?:{_GAP_OR_DOT}\d{{3,8}}){{1,3}}(?:{_GAP_OR_DOT}\d{{1,7}})?")
+# Whole, in fours, or as American Express and Diners print it.
+_CARD = re.compile(
+    rf"\d+|(\d{{4}}{_GAP_OR_DOT}){{2,4}}\d{{1,7}}|\d{{4}}{_GAP_OR_DOT}\d{{6}}{_GAP_OR_DOT}\d{{4,5}}"
+)
 _IBAN_START = re.compile(_NO_WORD_BEFORE + "[A-Za-z]{2}[0-9]{2}")
 _IBAN_GROUP = re.compile(r"[A-Za-z0-9]+")
 _SSN = re.compile(rf"{_START}(?<!\d-)\d{{3}}({_GAP_OR_DOT}?)\d\d\1\d{{4}}{_END}(?![-.]\d)")
@@ -80,8 +83,8 @@ def _cards(text: str, offset: int) -> Iterator[Span]:
 
 def _is_card(written: str) -> bool:
     number = _ascii_digits(written)
-    # The first digit rules out timestamps and ISBNs.
-    is_issued = number[0] != "0" if len(number) >= 15 else number[0] in "3456"
+    # The first digits rule out timestamps, ISBNs and lists of years.
+    is_issued = number[0] in "3456" if len(number) < 15 else number >= ("1" if len(number) == 15 else "22")
     return is_issued and 12 <= len(number) <= 19 and bool(_CARD.fullmatch(written)) and luhn.is_valid(number)
 
 
@@ -122,9 +125,10 @@ def _phones(regions: Sequence[str], text: str, offset: int) -> Iterator[Span]:
     elif candidate.isdigit() and _ID_CUE.search(before):
         return
     # Among other numbers, only what begins like a phone number is tried, so that lists of figures pass.
+    covered = offset
     for group in _PHONE_GROUP.finditer(text, offset):
         start = group.start()
-        if text[start] != "+" and not _PHONE_EDGE.match(text, start):
+        if start < covered or not (text[start] == "+" or _PHONE_EDGE.match(text, start)):
             continue
         ends = _group_ends(_PHONE_GROUP, text, start, 32)
         if not _PHONE_START.match(text, start):
@@ -134,13 +138,15 @@ def _phones(regions: Sequence[str], text: str, offset: int) -> Iterator[Span]:
             if written[0] == "(" and ")" not in written:
                 written = written[1:]
             if _is_phone(written, regions):
+                covered = end
                 yield end - len(written), end
                 break
 
 
 def _is_phone(written: str, regions: Sequence[str]) -> bool:
-    is_long_id = written.isdigit() and len(written) > 11 and not written.startswith("00")
-    if len(_ascii_digits(written)) < 7 or is_long_id or _NOT_A_PHONE.match(written):
+    digits = _ascii_digits(written.partition("x")[0])
+    longest = 17 if "+" in written or digits.startswith(("00", "011")) else 11 if written.isdigit() else 13
+    if not 7 <= len(digits) <= longest or _NOT_A_PHONE.match(written):
         return False
     # An unmistakable form needs no assigned area code.
     is_clear = "+" in written or _AMERICAN_PHONE.fullmatch(written)
