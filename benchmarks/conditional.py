@@ -89,7 +89,7 @@ def compare_exact(name, model, truths):
 
 
 def genlm_estimator(name, model):
-    """genlm-control's SMC with AWRS, the faster of its token samplers. Building its automaton is not timed."""
+    """genlm-control's SMC with AWRS, its faster token sampler. Building its automaton is not timed."""
     from genlm.backend.llm import AsyncTransformer
     from genlm.control import AWRS, BoolFSA, PromptedLLM
 

@@ -19,6 +19,7 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in {
         "schema.json": "\ufeff" + json.dumps(SCHEMA, indent=1).replace("\n", "\r\n"),
+        "pair.json": '{"properties": {"a": {}, "b": {}}, "required": ["a", "b"]}',
         "broken.json": '{"type": ',
         "wrong.json": '{"type": "integr"}',
         "a.lark": 'start: "a"+\r\n',
@@ -65,6 +66,8 @@ def test_a_method_reports_on_itself(run_cli, method, report):
     ("rules", "good", "bad"),
     [
         (["--schema", "schema.json"], '{"n": 1}', '{"n": "1"}'),
+        (["--schema", "pair.json"], '{"a": 1, "b": 2}', '{"b": 2, "a": 1}'),
+        (["--schema", "pair.json", "--key-order", "any"], '{"b": 2, "a": 1}', '{"b": 2}'),
         (["--regex", r"\d+"], "12", "1a"),
         (["--choice", "yes", "--choice", "no"], "no", "nope"),
         (["--grammar", "a.lark"], "aa", "ab"),

@@ -1,11 +1,13 @@
 import json
+import re
 import string
 
 import pytest
 
 import handrail as hr
-from handrail.generation.table import END
-from tests.generation.tables import assert_drawn_from, scripted_model, table_model
+from handrail.generation.model import Model
+from handrail.generation.table import END, TableBackend
+from tests.generation.tables import assert_drawn_from, random_table, scripted_model, table_model
 
 REFUND = {
     "": {"A": 1},
@@ -69,3 +71,14 @@ def test_a_repeated_object_is_undone_even_in_a_stream():
 def test_a_ban_is_not_dodged_by_dropping_the_space():
     model = table_model(REFUND | {"A": {" refund": 0.9, "refund": 0.06, " credit": 0.04}})
     assert model.generate("", hr.ban("refund")).text == "A credit"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_backing_up_gives_the_same_clean_text_streamed_or_not(seed):
+    tokens, table = random_table(seed, ("a", "b", "é", " ", " a", "b ", "ab"), longest=200)
+    model = Model(TableBackend(tokens, lambda text: table(text) | {END: 1e-3}))
+    ban = hr.ban(["ab", "b a", "é"])
+    options = {"temperature": seed % 2, "seed": seed, "max_tokens": 40, "stop": "bbaé"}
+    result = model.generate("", ban, draft=False, **options)
+    assert "".join(model.stream("", ban, **options)) == result.text
+    assert not re.search(r"\b(ab|b a|é)\b", result.text)

@@ -1,5 +1,6 @@
 """The `handrail` command. Each subcommand is one function in a module of its own."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -46,6 +47,8 @@ def _root(
 
 def main() -> None:
     """Runs the command line. A `HandrailError` or `OSError` from any command ends as one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a locale's own encoding may lack a model's characters
     try:
         app(prog_name="handrail")
     except (HandrailError, OSError) as error:

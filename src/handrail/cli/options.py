@@ -60,6 +60,7 @@ _decoding = functools.partial(_option, "Decoding")
 @dataclass
 class ConstraintOptions:
     schema: Annotated[Path | None, _constraint("A JSON Schema file.", "FILE")] = None
+    key_order: Annotated[Literal["declared", "any"], _constraint("Of a schema's required keys.")] = "declared"
     regex: Annotated[str | None, _constraint("A pattern for the whole text.", "PATTERN")] = None
     choice: Annotated[list[str] | None, _constraint("One allowed text. Repeat it for each.")] = None
     grammar: Annotated[Path | None, _constraint("A Lark or GBNF file.", "FILE")] = None
@@ -82,7 +83,9 @@ class ConstraintOptions:
         if sum(each is not None for each in (self.schema, self.regex, self.choice, self.grammar)) > 1:
             raise RequestError("give only one of --schema, --regex, --choice and --grammar")
         if self.schema is not None:
-            return _from_file(self.schema, constraints.json_schema)
+            return _from_file(
+                self.schema, functools.partial(constraints.json_schema, key_order=self.key_order)
+            )
         if self.grammar is not None:
             return _from_file(self.grammar, _grammar)
         if self.regex is not None:

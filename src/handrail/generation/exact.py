@@ -7,6 +7,7 @@ at a valid output with a probability proportional to the model's own.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def sample_exactly(request: Request, random: np.random.Generator) -> Job[list[Re
         attempts += [bounds.descend(tree.root, random) for _ in range(wanted - len(attempts))]
         if all(node.is_finished for node in attempts[:count]):
             results = {leaf: tree.result(leaf) for leaf in set(attempts[:count])}
-            return [results[leaf] for leaf in attempts[:count]]
+            return [replace(results[leaf]) for leaf in attempts[:count]]  # copies, so that no value is shared
         if tree.work >= limit:
             raise WorkLimitError(
                 f"exact sampling scored {tree.work} prefixes without finishing; "

@@ -85,12 +85,19 @@ class GuardedDecoder:
             if not self._on_delta:
                 for output, result in enumerate(results):
                     feed(Delta(output, result.text, ()))
-            # An estimate lists other outputs, which no guard has seen.
-            return [
-                replace(each, estimate=each.estimate and replace(each.estimate, probabilities={}))
-                for each in results
-            ]
+            return [self._without_alternatives(result) for result in results]
         raise DeadEndError("generation reached a dead end, and backtracking found no way on")
+
+    def _without_alternatives(self, result: Result) -> Result:
+        """Drops the other outputs of an estimate, which no guard has seen, and whatever a guard prevented."""
+        result = replace(result, estimate=result.estimate and replace(result.estimate, probabilities={}))
+        if not self._guard.bans:
+            return result
+        return replace(
+            result,
+            steps=tuple(replace(step, candidates=()) for step in result.steps),
+            fields={pointer: replace(field, wanted=None) for pointer, field in result.fields.items()},
+        )
 
     def _settle(self, output: int, turn: Turn, result: Result) -> Job[Result]:
         while not result.abstention:
@@ -106,7 +113,8 @@ class GuardedDecoder:
 
 
 def _apply(verdict: Verdict, result: Result) -> Result:
-    if verdict.text == result.text and not verdict.rejected:
+    # The steps can hold more than the guard saw: a stop string, and the rest of its last token.
+    if verdict.text.encode() == b"".join(step.output for step in result.steps) and not verdict.rejected:
         return replace(result, verdict=verdict)
     is_valid = (
         not verdict.rejected and result.constraint is not None and result.constraint.matches(verdict.text)

@@ -22,6 +22,8 @@ def load(
     from handrail.generation.model import Model  # here, so that `import handrail` stays quick
 
     name = os.fspath(name)
+    if name.startswith(("/", ".", "~")) and not os.path.exists(name := os.path.expanduser(name)):
+        raise ModelError(f"cannot load the model {name!r}: there is no such file or folder")
     if name.lower().endswith(".gguf"):
         with _needs_extra("llama-cpp"):
             from handrail.generation.llama_cpp import LlamaCppBackend

@@ -31,6 +31,9 @@ class MaskedDecoder:
         self._drafter = Drafter(request)
         self._backtracker = Backtracker(request.constraint)
         self._stops = [stop.encode() for stop in request.options.stop_strings]
+        self._reach = BAN_REACH if request.constraint.bans else 0
+        if listener is not None and not request.constraint.is_exact:
+            self._reach = DEAD_END_REACH
         self._steps: list[Step] = []
         self._written: Tokens = ()
         self._data = b""
@@ -138,9 +141,7 @@ class MaskedDecoder:
     def _release_settled(self) -> None:
         if self._listener is None:
             return
-        constraint = self._request.constraint
-        reach = DEAD_END_REACH if not constraint.is_exact else BAN_REACH if constraint.bans else 0
-        count = max(0, len(self._steps) - reach)
+        count = max(0, len(self._steps) - self._reach)
         # The last few bytes could be the start of a stop string.
         unsettled = max(map(len, self._stops), default=1) - 1
         while count and unsettled > 0:

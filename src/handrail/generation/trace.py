@@ -39,4 +39,4 @@ class Step(Candidate):
     @property
     def banned_choice(self) -> Candidate | None:
         """The model's own first choice, if the mask refused it."""
-        return None if self.candidates[0].is_allowed else self.candidates[0]
+        return next((first for first in self.candidates[:1] if not first.is_allowed), None)

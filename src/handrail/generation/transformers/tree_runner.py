@@ -49,7 +49,7 @@ class _Block:
         slots = np.unique(np.concatenate([run.path for run in runs]))
         self.size = sum(len(run.tokens) for run in runs)
         self.slots = torch.from_numpy(slots).to(device)
-        self._distances = np.full((self.size, len(slots)), -1)  # negative where a key is no ancestor
+        self._distances = np.full((self.size, len(slots)), -1, np.int32)  # negative for a stranger
         row = 0
         for run in runs:
             distances = run.positions[:, None] - np.arange(len(run.path))
