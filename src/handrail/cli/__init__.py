@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 
+from handrail.cli.batch import batch
 from handrail.cli.check import check
 from handrail.cli.classify import classify
 from handrail.cli.explain import explain
 from handrail.cli.generate import generate
 from handrail.cli.guard import guard
 from handrail.cli.guard_eval import guard_eval
+from handrail.cli.serve import serve
 from handrail.cli.terminal import note
 from handrail.engine import matcher
 from handrail.errors import HandrailError
@@ -27,6 +29,8 @@ app.command()(explain)
 app.command()(classify)
 app.command()(guard)
 app.command()(guard_eval)
+app.command()(serve)
+app.command()(batch)
 
 
 def _print_version(asked: bool) -> None:
