@@ -29,9 +29,8 @@ def mask(logits: NDArray[Any], words: NDArray[np.int32], target: NDArray[Any]) -
     width = min(logits.shape[1], words.shape[1] * 32)
     target[:, width:] = fill
     in_place = target is logits
-    rows = (
-        (np.bitwise_and.reduce(words, axis=1) != -1).nonzero()[0].tolist() if in_place else range(len(words))
-    )
+    # In place, a row that allows every token needs no work.
+    rows = np.flatnonzero(np.bitwise_and.reduce(words, axis=1) != -1) if in_place else range(len(words))
     for row in rows:
         source, destination, row_words = logits[row, :width], target[row, :width], words[row]
         used_share = np.count_nonzero(row_words) / len(row_words)
@@ -55,7 +54,8 @@ def dead_ends(logits: NDArray[Any], words: NDArray[np.int32]) -> list[int]:
     """Return the rows that have no allowed logit above -inf. The first allowed token nearly always tells."""
     fill, width = _negative_infinity(logits), logits.shape[1]
     dead_rows = []
-    for row, index in enumerate((words != 0).argmax(axis=1).tolist()):
+    for row, first_word in enumerate(words[:, 0].tolist()):
+        index = 0 if first_word else int((words[row] != 0).argmax())
         word = words.item(row, index)
         first = index * 32 + (word & -word).bit_length() - 1
         if word and first < width and logits.item(row, first) != fill:
