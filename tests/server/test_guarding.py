@@ -159,10 +159,11 @@ def preventing():
 
 def test_prevent_becomes_a_ban_and_the_trace_does_not_show_it(preventing, stream):
     fields = {"logprobs": True, "top_logprobs": 1, "handrail": {"trace": True}, "temperature": 0}
-    response = preventing.post("aZ", stream=stream, max_tokens=8, **fields)
+    response = preventing.post("a Z", stream=stream, max_tokens=8, **fields)
     assert "content_filter" not in response.text
     assert '"steps"' in response.text
     assert "Z" not in spelled(response)
+    assert '"top_logprobs":[{' not in response.text
 
 
 @pytest.mark.parametrize("own", [{"min_mass": 0.9}, {"method": "smc"}])

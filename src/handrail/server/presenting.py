@@ -19,7 +19,7 @@ class Presenter:
     """Presents one choice.
 
     Under a policy it leaves out text that is no part of the reply, since no guard will see that: a refused
-    value, a search's other outputs and, if the policy bans words, the tokens that were masked.
+    value, a search's other outputs and, if the policy bans words, the tokens that were not taken.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class Presenter:
     def piece(self, text: str, steps: Sequence[Step]) -> Piece:
         piece = Piece(text) if self._parser is None else self._parsed(self._parser.feed(text))
         if self._has_bans:
-            steps = [_without_masked(step) for step in steps]
+            steps = [replace(step, candidates=()) for step in steps]
         if self._request.logprobs:
             piece.logprobs = [self._logprobs(step) for step in steps if not step.is_end]
         if self._request.handrail.trace:
@@ -72,10 +72,6 @@ class Presenter:
 def _logprob(token: Candidate) -> Json:
     logprob = math.log(token.raw_probability) if token.raw_probability else _NO_CHANCE
     return {"token": token.text, "logprob": logprob, "bytes": list(token.token)}
-
-
-def _without_masked(step: Step) -> Step:
-    return replace(step, candidates=tuple(each for each in step.candidates if each.is_allowed))
 
 
 def _withhold(report: Json) -> None:
