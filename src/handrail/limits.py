@@ -32,7 +32,7 @@ OUTPUT_NESTING: Final = 4_096
 CHECKED_NESTING: Final = 100
 """Nesting in an output value that is compared or checked whole, such as an item under `uniqueItems`."""
 
-SEARCH_STATES: Final = 50_000
+SEARCH_STATES: Final = 20_000
 """Automaton states visited to decide whether intersected or negated patterns can still match."""
 
 SEARCH_ATTEMPTS: Final = 10_000

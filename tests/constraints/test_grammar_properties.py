@@ -39,6 +39,8 @@ def parses(parser, text):
         parser.parse(text)
     except lark.UnexpectedInput:
         return False
+    except RuntimeError:  # Lark finds two parses, one for each way to skip the last text, and gives up
+        return True
     return True
 
 

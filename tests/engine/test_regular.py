@@ -68,6 +68,11 @@ def check_pattern(pattern, rng):
         assert accepts(constraint, random_tokenisation(text, rng))
 
 
+@pytest.mark.parametrize("pattern", [r"(?s:.*)(?:ri\Zg|ne)", r"(?:(?!a?\Z)[ab])*a\Za|b", r"(?:a(?!\Z))*\Z"])
+def test_a_search_for_a_match_never_recurses_without_end(pattern):
+    check_pattern(pattern, random.Random(0))
+
+
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_generated_patterns_mean_what_they_do_in_python(seed):
     rng = random.Random(seed)

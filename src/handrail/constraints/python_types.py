@@ -20,6 +20,29 @@ _KEY_PATTERNS = {
     "bool": "^(true|false)$",
 }
 _HOST_AND_PORT = r"([a-z0-9]+(-[a-z0-9]+)*\.)*[a-z][a-z0-9]*(-[a-z0-9]+)*(:[0-9]{1,4})?([/?#]|$)"
+_LABEL = "[a-z0-9]{1,30}(-[a-z0-9]{1,30})?"
+_SPECIAL_USE = r"\.(arpa|invalid|local|localhost|onion|test)$"
+# Formats of Pydantic's own, or that it reads more strictly than the standard does.
+_FORMATS: dict[object, Schema] = {
+    **{
+        f"uuid{version}": {"format": "uuid", "pattern": f"^.{{14}}{version}.{{4}}[89abAB]"}
+        for version in range(1, 9)
+    },
+    "email": {
+        "pattern": rf"^[\w.+-]{{1,64}}@({_LABEL}\.){{1,2}}[a-z]{{2,24}}$",
+        "not": {"pattern": _SPECIAL_USE},
+    },
+    "ipvanyaddress": {"anyOf": [{"format": "ipv4"}, {"format": "ipv6"}]},
+    "base64": {"pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"},
+}
+_UNENFORCEABLE_FORMATS = {
+    "name-email",
+    "file-path",
+    "directory-path",
+    "multi-host-uri",
+    "zoneinfo",
+    "fraction",
+} | {f"ipv{version}{kind}" for version in ("4", "6", "any") for kind in ("network", "interface")}
 _BOUNDS = ("gt", "ge", "lt", "le")
 
 
@@ -40,6 +63,13 @@ def _without_zone(schema: Any, described: Schema, name: str) -> Schema:
 
 
 class _Narrowed(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> Schema:
+        described = super().generate_inner(schema)
+        name = described.get("format")
+        if name in _UNENFORCEABLE_FORMATS:
+            raise ConstraintError(f"Pydantic's format {name!r} cannot be enforced while generating")
+        return described | {"allOf": [_FORMATS[name]]} if name in _FORMATS else described
+
     def float_schema(self, schema: Any) -> Schema:
         described = super().float_schema(schema)
         for exclusive, inclusive, towards in (
@@ -83,10 +113,6 @@ class _Narrowed(GenerateJsonSchema):
     def timedelta_schema(self, schema: Any) -> Schema:
         _refuse_any(schema, _BOUNDS)
         return {"type": "string", "format": "duration", "pattern": "^[A-Z]+([0-9]{1,5}[A-Z]+)+$"}
-
-    def uuid_schema(self, schema: Any) -> Schema:
-        version = {"pattern": f"^.{{14}}{schema['version']}.{{4}}[89abAB]"} if schema.get("version") else {}
-        return {"type": "string", "format": "uuid", **version}
 
     def url_schema(self, schema: Any) -> Schema:
         schemes = "|".join(map(re.escape, schema.get("allowed_schemes") or ["[a-z]+"])).replace(

@@ -47,6 +47,7 @@ def plainest(members: CharSet) -> tuple[int, int]:
 def example(state: Expression) -> str:
     """A short match of a live expression."""
     text: list[str] = []
+    visited: set[int] = set()  # lengths settled by different searches could otherwise lead in a circle
     while not state.accepting:
         if isinstance(state, Concat) and state.is_plain:
             text.append(example(state.head))
@@ -55,13 +56,14 @@ def example(state: Expression) -> str:
             text.append(example(state.body) * state.low)
             break
         else:
-            best = (UNBOUNDED, 0, 0)
+            visited.add(state.id)
+            best = (UNBOUNDED + 1, 0, 0)
             classes = state.partition().classes()
             for label in range(1, len(classes)):
                 target = state.after_class(label)
                 if target.is_live():
                     rank, code = plainest(classes[label])
-                    best = min(best, (target.shortest(), rank, code))
+                    best = min(best, (UNBOUNDED if target.id in visited else target.shortest(), rank, code))
             text.append(chr(best[2]))
             state = state.after(best[2])
     return "".join(text)

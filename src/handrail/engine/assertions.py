@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, Partition, one_class, refine_all
 from handrail.engine.expression import EMPTY, NOTHING, Expression
@@ -32,6 +34,7 @@ _ENCLOSED: Final[dict[tuple[int, int], Expression]] = shared({})
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Ahead(Expression):
     """Holds if all the remaining text matches `rest`, or, when negative, if it does not."""
 
@@ -43,6 +46,7 @@ class Ahead(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Behind(Expression):
     """Holds after one of `members`, and at the start of the text if `at_start`."""
 
@@ -193,6 +197,7 @@ def _gather(root: Expression, firsts: list[Partition], behinds: list[Partition])
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Enclosed(Expression):
     def __init__(self, inner: Expression, previous: int) -> None:
         accepting = ends(inner, previous)

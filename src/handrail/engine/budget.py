@@ -14,10 +14,12 @@ from mypy_extensions import mypyc_attr
 from handrail.engine.cache import new_id
 from handrail.engine.completion import along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.groups import NO_OUTLOOK
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
-from handrail.engine.masks import MaskBuilder
+from handrail.engine.masks import MaskBuilder, Summary
 from handrail.engine.scanner import Scanner, Walk
+from handrail.engine.text import LONGEST_CHARACTER
 from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 
@@ -88,7 +90,7 @@ class Budget:
             self._tokens_to(complete(self.machine, trail), trail),
             self._by_cost(trail, trail),
         ]
-        if self.searches_tokens and not self._fits(found, trail):
+        if self.searches_tokens and found[1] is None and not self._fits(found, trail):
             found.append(self._search(trail))
         if not self._fits(found, trail):
             found += [self._by_cost(alone, trail) for alone in _unmerged(trail)]
@@ -153,7 +155,8 @@ def _unmerged(trail: Trail) -> list[Trail]:
 @mypyc_attr(acyclic=True)
 class _AffordableWalk(Walk):
     def __init__(self, budget: Budget, then: Continuation, room: int) -> None:
-        super().__init__(budget.scanner.trie, False)
+        super().__init__(budget.scanner.trie, NO_OUTLOOK)
+        self.takes_stretches = False
         self._budget = budget
         self._then = then
         self._room = room
@@ -183,7 +186,7 @@ class BudgetedMaskBuilder(MaskBuilder):
             self.needed_room = max(self.needed_room, needed + 1)
         else:
             self.is_binding = True
-            self.is_reusable = False
+            self.mark_unrepeatable()
             is_doubtful = is_doubtful or budget.searches_tokens
             if not is_doubtful:
                 piece = self._affordable(frontier, thread, piece)
@@ -208,6 +211,9 @@ class BudgetedMaskBuilder(MaskBuilder):
             frontier, thread.lexeme, _AffordableWalk(self._budget, thread.then, self._room), None
         )
 
+    def can_use(self, summary: Summary) -> bool:
+        return self._budget.has_every_byte and 0 <= summary.needed_room <= self._room + 1
+
     def confirms(self, token: int) -> bool:
         following = self.machine.consume(self.trail, self.scanner.spellings[token])
         if following is None or not self.is_binding:
@@ -228,6 +234,6 @@ def _margin(end: Trail | None) -> int:
     margin = 0
     while end is not None:
         if not end.data and end.parent is not None and end.state.threads[0].then.reads_text:
-            margin += end.state.threads[0].lexeme.longest_ending() + 2
+            margin += max(end.state.threads[0].lexeme.longest_ending() - LONGEST_CHARACTER, 0) + 2
         end = end.parent
     return margin

@@ -7,11 +7,14 @@ drops every table at once, and live matchers carry on with the objects they hold
 from itertools import count
 from typing import Any, Final, TypeVar
 
+from mypy_extensions import mypyc_attr
+
 from handrail.limits import CACHE_BYTES
 
 Table = TypeVar("Table", bound=dict[Any, Any])
 
 
+@mypyc_attr(acyclic=True)
 class Memoising:
     """Remembers results on itself, and lets go of them at eviction."""
 
@@ -34,6 +37,11 @@ _IDS: Final = count(1)
 def new_id() -> int:
     """Never reused, so a key made of ids stays right across evictions."""
     return next(_IDS)
+
+
+def paired(first: int, second: int) -> int:
+    """One key for two ids, by Cantor's pairing: much cheaper than a tuple."""
+    return ((first + second) * (first + second + 1) >> 1) + second
 
 
 def shared(table: Table) -> Table:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from typing import Final, final
 
-from handrail.engine.cache import charge, new_id, shared
+from librt.vecs import vec
+from mypy_extensions import i64, mypyc_attr
+
+from handrail.engine.cache import charge, new_id, paired, shared
 
 CODE_END: Final = 0x110000
 _AND: Final = 0b1000
@@ -14,6 +17,7 @@ _WITHOUT: Final = 0b0100
 
 
 @final
+@mypyc_attr(acyclic=True)
 class CharSet:
     """`bounds` alternates the first code point of each range with the first one after it."""
 
@@ -47,7 +51,7 @@ class CharSet:
 
 
 _SETS: Final[dict[tuple[int, ...], CharSet]] = shared({})
-_COMBINED: Final[dict[tuple[int, int, int], CharSet]] = shared({})
+_COMBINED: Final[dict[int, CharSet]] = shared({})
 _SINGLES: Final[dict[int, CharSet]] = shared({})
 NO_CHARS: Final = CharSet(())
 ALL_CHARS: Final = CharSet((0, 0xD800, 0xE000, CODE_END))  # surrogates are not text
@@ -66,7 +70,7 @@ def _intern(bounds: tuple[int, ...]) -> CharSet:
 
 
 def _combine(left: CharSet, right: CharSet, truth_table: int) -> CharSet:
-    key = (left.id, right.id, truth_table)
+    key = paired(left.id, right.id) << 4 | truth_table
     found = _COMBINED.get(key)
     if found is None:
         first, second = left.bounds + (CODE_END + 1,), right.bounds + (CODE_END + 1,)
@@ -117,6 +121,7 @@ ASCII: Final = char_range(0, 0x7F)
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Partition:
     """Intervals beginning at `starts`, each labelled with its class. Class 0 matches nothing.
 
@@ -127,15 +132,16 @@ class Partition:
         self.id = new_id()
         self.starts = starts
         self.labels = labels
-        self.samples = [-1]
+        samples = [-1]
         ascii_labels = bytearray(128)
         for index, start in enumerate(starts):
             label = labels[index]
-            if label == len(self.samples):
-                self.samples.append(start)
+            if label == len(samples):
+                samples.append(start)
             if label and start < 128:
                 for code in range(start, min(128, self._stop(index))):
                     ascii_labels[code] = label
+        self.samples = vec[i64](samples)
         self.ascii = bytes(ascii_labels)
         self._classes: list[CharSet] | None = None
 
@@ -151,7 +157,7 @@ class Partition:
     def classes(self) -> list[CharSet]:
         """The members of each class, by label."""
         if self._classes is None:
-            bounds: list[list[int]] = [[] for _ in self.samples]
+            bounds: list[list[int]] = [[] for _ in range(len(self.samples))]
             for index, start in enumerate(self.starts):
                 bounds[self.labels[index]] += [start, self._stop(index)]
             self._classes = [_intern(tuple(members)) for members in bounds]
@@ -163,7 +169,7 @@ class Partition:
             return self
         if self is NO_CLASSES:
             return other
-        key = (self.id, other.id)
+        key = paired(self.id, other.id)
         found = _REFINED.get(key)
         if found is None:
             starts: list[int] = []
@@ -172,7 +178,7 @@ class Partition:
             i = j = point = 0
             while point < CODE_END:
                 starts.append(point)
-                pair = self.labels[i] * len(other.samples) + other.labels[j]
+                pair = self.labels[i] * int(len(other.samples)) + other.labels[j]
                 labels.append(numbers.setdefault(pair, len(numbers)))
                 point = min(self._stop(i), other._stop(j))
                 if self._stop(i) == point:
@@ -186,7 +192,7 @@ class Partition:
 
 
 _PARTITIONS: Final[dict[tuple[int, ...], Partition]] = shared({})
-_REFINED: Final[dict[tuple[int, int], Partition]] = shared({})
+_REFINED: Final[dict[int, Partition]] = shared({})
 _BY_SET: Final[dict[int, Partition]] = shared({})
 NO_CLASSES: Final = Partition([0], [0])
 
@@ -227,6 +233,11 @@ def class_each(codes: list[int]) -> Partition:
 
 def refine_all(partitions: list[Partition]) -> Partition:
     """Refine in pairs, so that many distinct classes do not cost quadratic time."""
+    if len(partitions) <= 8:
+        result = partitions[0]
+        for index in range(1, len(partitions)):
+            result = result.refine(partitions[index])
+        return result
     while len(partitions) > 1:
         merged = [partitions[i - 1].refine(partitions[i]) for i in range(1, len(partitions), 2)]
         if len(partitions) & 1:

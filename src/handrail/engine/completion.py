@@ -6,6 +6,7 @@ from typing import Final, final
 
 from handrail.engine.machine import Machine
 from handrail.engine.threads import State, Thread, Trail
+from handrail.engine.trie import SPECIAL_MARK
 
 _RETREATS: Final = 1_000
 _LEXEMES: Final = 1_000_000
@@ -25,7 +26,7 @@ class Way:
 def ways_on(state: State) -> list[Way]:
     """Each thread's endings, the smallest last."""
     ways = [
-        Way(thread, data, len(data) + thread.then.size(tag))
+        Way(thread, data, (1 if data.startswith(SPECIAL_MARK) else len(data)) + thread.then.size(tag))
         for thread in state.threads
         if not thread.lexeme.accepting  # what follows such a thread is already among the others
         for data, tag in thread.lexeme.endings()

@@ -7,30 +7,53 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.analysis import live_chars
-from handrail.engine.cache import Memoising, hold, new_id
+from handrail.engine.cache import Memoising, charge, hold, new_id, paired
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
+from handrail.engine.groups import ANY_OUTLOOK, Outlook, groups_touching
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.operators import ANYTHING, both, chars, concat, sized
-from handrail.engine.productions import COMPLETE, END_OF_TEXT, Productions
+from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
 from handrail.engine.text import text_lexeme
-from handrail.engine.threads import Continuation, Expansion, Part, Thread, too_much_work
+from handrail.engine.threads import DONE, Continuation, Expansion, Part, Thread, too_much_work
 from handrail.limits import STEP_WORK
 
-_DOT_BITS: Final = 28
+_WIDE_ALPHABET: Final = 128
+_MEMO_ENTRIES: Final = 10_000
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Item:
-    def __init__(self, dot: int, origin: EarleySet) -> None:
+    """A dot in a production. Once that is complete, `head` has been read from `origin`.
+
+    That is the production's own head and start, unless completing them could only complete one other
+    item: then it is that item's. So tail calls, right recursion among them, add no depth (Leo, 1991).
+    """
+
+    def __init__(self, dot: int, origin: EarleySet, head: int) -> None:
         self.dot = dot
         self.origin = origin
+        self.head = head
 
 
 Items = dict[int, Item]
-"""Keyed by origin and dot."""
+"""Keyed by all three fields."""
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Opening:
+    """A terminal's lexeme; a negative `symbol` numbers skippable text."""
+
+    def __init__(self, symbol: int, lexeme: Lexeme) -> None:
+        self.symbol = symbol
+        self.lexeme = lexeme
+        self.groups = lexeme.first_groups()
 
 
 @final
@@ -40,8 +63,16 @@ class GrammarPart(Part):
         self.grammar = grammar
         self.ban = ban
         self._charts: dict[Continuation, Chart] = {}
-        self._lexemes: dict[tuple[int, int], Lexeme | None] = {}
+        self._lexemes: dict[int, Lexeme | None] = {}
         self._rest_sizes: list[int] = []
+        self._openings: dict[int, list[Opening]] = {}
+        usual = openers = 0
+        for language in list(grammar.terminals.values()) + [text.language for text in grammar.skippable]:
+            if language.alphabet.size > _WIDE_ALPHABET:
+                openers |= groups_touching(live_chars(language))
+            else:
+                usual |= groups_touching(language.alphabet)
+        self.outlook = Outlook(usual | openers, usual | openers, openers)
 
     def begin(self, then: Continuation, tag: int, out: Expansion) -> None:
         chart = self._charts.get(then)
@@ -50,7 +81,7 @@ class GrammarPart(Part):
         chart.first_set().offer(NO_CHARS, tag, out)
 
     def lexeme(self, language: Expression, not_first: CharSet, tag: int) -> Lexeme | None:
-        key = (language.id, not_first.id)
+        key = paired(language.id, not_first.id)
         if self.ban is None and key in self._lexemes:
             return self._lexemes[key]
         if not live_chars(language).intersect(not_first).is_empty:
@@ -60,6 +91,39 @@ class GrammarPart(Part):
             return text_lexeme(self.ban.apply(language, tag, True))
         found = self._lexemes[key] = text_lexeme(language)
         return found
+
+    def openings(self, prediction: Prediction, not_first: CharSet, tag: int) -> list[Opening]:
+        """The lexemes that can come next where these symbols are expected."""
+        key = paired(paired(prediction.id, not_first.id), tag)
+        found = self._openings.get(key)
+        if found is None:
+            terminals = self.grammar.terminals
+            wanted = [(symbol, terminals[symbol]) for symbol in prediction.terminals]
+            for number, skippable in enumerate(self.grammar.skippable):
+                if self._goes_on_after(prediction, number):
+                    wanted.append((-1 - number, skippable.language))
+            lexemes = [(symbol, self.lexeme(language, not_first, tag)) for symbol, language in wanted]
+            if len(self._openings) > _MEMO_ENTRIES:
+                self._openings = {}
+            found = self._openings[key] = [
+                Opening(symbol, lexeme) for symbol, lexeme in lexemes if lexeme is not None
+            ]
+        return found
+
+    def _goes_on_after(self, prediction: Prediction, number: int) -> bool:
+        """Whether the text can be finished after this skipped text, which rules out some next characters."""
+        skippable, terminals = self.grammar.skippable, self.grammar.terminals
+        reached = [number]
+        for current in reached:
+            not_first = skippable[current].extenders
+            if prediction.can_end or any(
+                self.lexeme(terminals[symbol], not_first, 0) for symbol in prediction.terminals
+            ):
+                return True
+            for other, text in enumerate(skippable):
+                if other not in reached and self.lexeme(text.language, not_first, 0) is not None:
+                    reached.append(other)
+        return False
 
     def rest_sizes(self) -> list[int]:
         """For each dot, the bytes of a short text for the rest of its production."""
@@ -98,24 +162,33 @@ class Chart(Memoising):
         self.part = part
         self.grammar = part.grammar
         self.then = then
+        self.outlook = part.outlook if then is DONE else ANY_OUTLOOK
         self._sets: dict[tuple[int, ...], EarleySet] = {}
         self._merged: dict[tuple[int, ...], EarleySet] = {}
         self._before_start = EarleySet(self, {})
 
     def forget(self) -> None:
+        for earley_set in list(self._sets.values()):
+            earley_set.forget()
         self._sets = {}
         self._merged = {}
 
     def first_set(self) -> EarleySet:
-        items: Items = {}
-        for dot in (0, 1) if self.grammar.lengths[self.grammar.start] == 0 else (0, 0):
-            items[self._before_start.id << _DOT_BITS | dot] = Item(dot, self._before_start)
-        return self.intern(items)
+        dots = [0, 1] if self.grammar.lengths[self.grammar.start] == 0 else [0]
+        return self.intern(
+            {
+                self.grammar.item_key(dot, self._before_start.id, COMPLETE): Item(
+                    dot, self._before_start, COMPLETE
+                )
+                for dot in dots
+            }
+        )
 
     def intern(self, items: Items) -> EarleySet:
         key = tuple(sorted(items))
         found = self._sets.get(key)
         if found is None:
+            charge(3000 + 150 * len(items))
             if not self._sets:
                 hold(self, 0)
             found = self._sets[key] = EarleySet(self, items)
@@ -133,6 +206,7 @@ class Chart(Memoising):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class EarleySet(Memoising):
     """Holds the items that began earlier. Those predicted here are shared, and completed ones are dropped."""
 
@@ -140,123 +214,98 @@ class EarleySet(Memoising):
         self.id = new_id()
         self.chart = chart
         self.items = items
-        self.waiting: dict[int, list[Item]] = {}
-        for item in items.values():
-            self.waiting.setdefault(chart.grammar.symbol_at[item.dot], []).append(item)
-        self.predicted = chart.grammar.predict(list(self.waiting))
-        self._after: dict[int, Items] = {}
+        symbol_at = chart.grammar.symbol_at
+        self.prediction = chart.grammar.predict([symbol_at[item.dot] for item in items.values()])
+        self._after: dict[int, Items] | None = None
         self._continuations: dict[int, Continuation] = {}
-        self._threads: dict[int, list[Thread]] = {}
         self._sizes: dict[int, int] | None = None
+        self._is_evicted = False
 
     def forget(self) -> None:
-        for continuation in self._continuations.values():
-            if isinstance(continuation, _Scanned):
-                continuation.target = None
+        self._after = None
         self._continuations = {}
-        self._threads = {}
+        self._is_evicted = True
+
+    def _remember(self) -> None:
+        """A set still in use after its chart let go of it must have its cycles cut again."""
+        if self._is_evicted:
+            hold(self, 1500)
+            self._is_evicted = False
+
+    def _known_after(self, symbol: int) -> Items | None:
+        return None if self._after is None else self._after.get(symbol)
 
     def after(self, symbol: int) -> Items:
-        """The items that follow once `symbol`, begun here, is read. Remembering this for each set makes
-        right recursion cost constant time, as Leo's items do."""
+        """The items that follow once `symbol`, begun here, is read."""
         pending = [(self, symbol)]
-        while pending:
+        while True:
             earlier, wanted = pending[-1]
-            missing = [] if wanted in earlier._after else earlier._complete(wanted)
-            if missing:
-                pending += missing
-            else:
+            found = earlier._known_after(wanted)
+            if found is None:
+                found = earlier._complete(wanted, pending)
+            if found is not None:
                 pending.pop()
-        return self._after[symbol]
+                if not pending:
+                    return found
 
-    def _complete(self, first: int) -> list[tuple[EarleySet, int]]:
-        """Work out `_after[first]`, or say what earlier sets must work out before it."""
+    def _complete(self, first: int, pending: list[tuple[EarleySet, int]]) -> Items | None:
+        """Work out `after(first)`, or add to `pending` what earlier sets must work out before it."""
+        grammar = self.chart.grammar
         found: Items = {}
-        missing: list[tuple[EarleySet, int]] = []
-        symbols, seen = [first], {first}
-        for symbol in symbols:
-            for item in self.waiting.get(symbol) or []:
-                head = item.origin._move(item.dot, found)
-                if head != COMPLETE:
-                    if head in item.origin._after:
-                        found.update(item.origin._after[head])
-                    else:
-                        missing.append((item.origin, head))
-            for dot in self.predicted.get(symbol) or []:
-                head = self._move(dot, found)
-                if head != COMPLETE and head not in seen:
-                    seen.add(head)
-                    symbols.append(head)
+        count = len(pending)
+        spread = self.prediction.spread(first, grammar)
+        for item in self.items.values():
+            if grammar.symbol_at[item.dot] in spread.symbols and _move(
+                item.dot, item.origin, item.head, found
+            ):
+                known = item.origin._known_after(item.head)
+                if known is None:
+                    pending.append((item.origin, item.head))
+                else:
+                    found.update(known)
+        if len(pending) > count:
+            return None
+        for dot in spread.dots:
+            origin, head = self._caller(grammar.head_at[dot])
+            found[grammar.item_key(dot, origin.id, head)] = Item(dot, origin, head)
         if len(found) > STEP_WORK:
             raise too_much_work()
-        if not missing:
-            hold(self, 300 + 100 * len(found))
+        if first not in grammar.terminals:
+            self._remember()
+            if self._after is None:
+                self._after = {}
             self._after[first] = found
-        return missing
+        return found
 
-    def _move(self, dot: int, found: Items) -> int:
-        """Step an item that began here over its symbol, and any empty ones. Gives its head if complete."""
+    def _caller(self, head: int) -> tuple[EarleySet, int]:
         grammar = self.chart.grammar
-        while True:
-            dot += 1
-            symbol = grammar.symbol_at[dot]
-            if symbol == COMPLETE:
-                return grammar.head_at[dot]
-            found[self.id << _DOT_BITS | dot] = Item(dot, self)
-            if grammar.lengths[symbol]:
-                return COMPLETE
+        head = self.prediction.outermost(head, grammar)
+        if head in self.prediction.waiting:
+            return self, head
+        only: Item | None = None
+        for item in self.items.values():
+            if grammar.symbol_at[item.dot] == head:
+                if only is not None or grammar.symbol_at[item.dot + 1] != COMPLETE:
+                    return self, head
+                only = item
+        return (self, head) if only is None else (only.origin, only.head)
 
     def offer(self, not_first: CharSet, tag: int, out: Expansion) -> None:
-        if END_OF_TEXT in self.waiting:
+        if self.prediction.can_end:
             out.resume(self.chart.then, tag)
-        key = not_first.id + (tag << 40)
-        threads = self._threads.get(key)
-        if threads is None:
-            threads = self._terminal_threads(not_first, tag)
-            for number, skippable in enumerate(self.chart.grammar.skippable):
-                lexeme = self.chart.part.lexeme(skippable.language, not_first, tag)
-                if lexeme is not None and self._goes_on_after(number):
-                    threads.append(Thread(lexeme, self._continuation(-1 - number)))
-            hold(self, 600 + 200 * len(threads))
-            self._threads[key] = threads
-        out.threads.extend(threads)
+        for opening in self.chart.part.openings(self.prediction, not_first, tag):
+            if opening.groups & out.wanted:
+                out.threads.append(Thread(opening.lexeme, self.continuation(opening.symbol)))
 
-    def _terminal_threads(self, not_first: CharSet, tag: int) -> list[Thread]:
-        terminals, part = self.chart.grammar.terminals, self.chart.part
-        threads: list[Thread] = []
-        for symbol in list(self.predicted) + [
-            symbol for symbol in self.waiting if symbol not in self.predicted
-        ]:
-            language = terminals.get(symbol)
-            lexeme = None if language is None else part.lexeme(language, not_first, tag)
-            if lexeme is not None:
-                threads.append(Thread(lexeme, self._continuation(symbol)))
-        return threads
-
-    def _goes_on_after(self, number: int) -> bool:
-        """Whether the text can be finished after this skipped text, which rules out some next characters."""
-        if END_OF_TEXT in self.waiting:
-            return True
-        skippable, part = self.chart.grammar.skippable, self.chart.part
-        terminals = self.chart.grammar.terminals
-        reached = [number]
-        for current in reached:
-            not_first = skippable[current].extenders
-            for table in (self.waiting, self.predicted):
-                if any(
-                    symbol in terminals and part.lexeme(terminals[symbol], not_first, 0) for symbol in table
-                ):
-                    return True
-            for other, text in enumerate(skippable):
-                if other not in reached and part.lexeme(text.language, not_first, 0) is not None:
-                    reached.append(other)
-        return False
-
-    def _continuation(self, symbol: int) -> Continuation:
+    def continuation(self, symbol: int) -> Continuation:
+        """What follows a terminal or skippable text. `END_OF_TEXT` stands for just entering this set."""
         found = self._continuations.get(symbol)
         if found is None:
-            found = _Scanned(self, symbol) if symbol >= 0 else _Skipped(self, -1 - symbol)
-            self._continuations[symbol] = found
+            self._remember()
+            skipped = NO_CHARS if symbol >= 0 else self.chart.grammar.skippable[-1 - symbol].extenders
+            found = self._continuations[symbol] = (
+                _Scanned(self, symbol) if symbol > 0 else _Skipped(self, skipped)
+            )
         return found
 
     def size_after(self, symbol: int) -> int:
@@ -277,12 +326,12 @@ class EarleySet(Memoising):
         sizes = {COMPLETE: 0}
         for item in self.items.values():
             symbol = grammar.symbol_at[item.dot]
-            size = rests[item.dot + 1] + (item.origin._sizes or {})[grammar.head_at[item.dot]]
+            size = rests[item.dot + 1] + (item.origin._sizes or {})[item.head]
             sizes[symbol] = min(size, sizes.get(symbol, UNBOUNDED))
         is_changed = True
         while is_changed:  # predictions are listed from the top down, so this settles in a pass or two
             is_changed = False
-            for symbol, dots in self.predicted.items():
+            for symbol, dots in self.prediction.waiting.items():
                 for dot in dots:
                     size = rests[dot + 1] + sizes.get(grammar.head_at[dot], UNBOUNDED)
                     if size < sizes.get(symbol, UNBOUNDED):
@@ -291,11 +340,35 @@ class EarleySet(Memoising):
         self._sizes = sizes
 
 
-@final
-class _Scanned(Continuation):
-    def __init__(self, source: EarleySet, terminal: int) -> None:
+def _move(dot: int, origin: EarleySet, head: int, found: Items) -> bool:
+    """Step an item over its symbol, and over any empty ones after it. True if that completes it."""
+    grammar = origin.chart.grammar
+    while True:
+        dot += 1
+        symbol = grammar.symbol_at[dot]
+        if symbol == COMPLETE:
+            return True
+        found[grammar.item_key(dot, origin.id, head)] = Item(dot, origin, head)
+        if grammar.lengths[symbol]:
+            return False
+
+
+@mypyc_attr(acyclic=True)
+class _InSet(Continuation):
+    def __init__(self, source: EarleySet) -> None:
         super().__init__(source.chart.then)
+        self.has_many_threads = True
         self.source = source
+
+    def outlook(self) -> Outlook:
+        return self.source.chart.outlook
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _Scanned(_InSet):
+    def __init__(self, source: EarleySet, terminal: int) -> None:
+        super().__init__(source)
         self.terminal = terminal
         self.target: EarleySet | None = None
 
@@ -304,6 +377,9 @@ class _Scanned(Continuation):
         if target is None:
             target = self.target = self.source.chart.intern(self.source.after(self.terminal))
         return target
+
+    def canonical(self) -> Continuation:
+        return self.next_set().continuation(END_OF_TEXT)
 
     def resume(self, tag: int, out: Expansion) -> None:
         if out.is_ambiguous:
@@ -323,21 +399,18 @@ class _Scanned(Continuation):
 
 
 @final
-class _Skipped(Continuation):
-    def __init__(self, source: EarleySet, number: int) -> None:
-        super().__init__(source.chart.then)
-        self.source = source
-        self.not_first = source.chart.grammar.skippable[number].extenders
+@mypyc_attr(acyclic=True)
+class _Skipped(_InSet):
+    def __init__(self, source: EarleySet, not_first: CharSet) -> None:
+        super().__init__(source)
+        self.not_first = not_first
 
     def resume(self, tag: int, out: Expansion) -> None:
         self.source.offer(self.not_first, tag, out)
 
     def own_size(self, tag: int) -> int:
         source, rests = self.source, self.source.chart.part.rest_sizes()
-        heads = source.chart.grammar.head_at
-        size = min(
-            [rests[item.dot] + item.origin.size_after(heads[item.dot]) for item in source.items.values()]
-        )
+        size = min([rests[item.dot] + item.origin.size_after(item.head) for item in source.items.values()])
         return size + (1 if size and self.not_first.has(ord("a")) else 0)  # a comment needs its line ended
 
     def own_bound(self) -> int:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.cache import Memoising, charge, hold, new_id
 from handrail.engine.charset import NO_CHARS, NO_CLASSES, CharSet, Partition
 from handrail.engine.lexeme import Lexeme
@@ -17,9 +19,10 @@ from handrail.limits import SEARCH_STATES
 UNBOUNDED: Final = 1 << 50
 DEAD: Final = -1
 UNKNOWN: Final = -2
-_NO_TARGETS: Final[list[Expression | None]] = []
+_NESTED_SEARCHES: Final = 4
 
 
+@mypyc_attr(acyclic=True)
 class Expression(Memoising):
     """`min_length`, `max_length` and `alphabet` bound the strings of the language.
 
@@ -38,6 +41,7 @@ class Expression(Memoising):
         self.is_plain = is_plain
         self.tag = 0
         self.depth = 0  # how far taking a derivative recurses
+        self.is_direct = False  # its partition costs more than the few characters it is asked about
         self.has_assertions = False
         self.largest_count = 0
         self.longest_finish = self.max_length  # bounds `shortest` in every derivative
@@ -46,8 +50,7 @@ class Expression(Memoising):
         self.text_lexeme: Lexeme | None = None
         self.quoted_lexeme: Lexeme | None = None
         self._partition: Partition | None = None
-        self._targets = _NO_TARGETS
-        self._by_code: dict[int, Expression] | None = None
+        self._targets: dict[int, Expression] | None = None  # a dict, which the collector does not track
         self._is_enrolled = False
 
     def split(self) -> Partition:
@@ -65,15 +68,18 @@ class Expression(Memoising):
         """Whether only the length of a text decides if it matches."""
         return False
 
-    def quick_shortest(self) -> int:
-        """`shortest`, or `UNKNOWN` if that takes a search."""
+    def alternatives(self) -> tuple[Expression, ...]:
+        """The members of a union. A search follows each alone, which takes fewer states."""
+        return (self,)
+
+    def quick_shortest(self, searches: int) -> int:
+        """`shortest` as it follows from that of the parts, or `UNKNOWN`."""
         return UNKNOWN
 
     def forget(self) -> None:
         self._partition = None
-        self._targets = _NO_TARGETS
         self.text_lexeme = None
-        self._by_code = None
+        self._targets = None
         self._is_enrolled = False
         self.quoted_lexeme = None
 
@@ -93,29 +99,21 @@ class Expression(Memoising):
 
     def after(self, code: int) -> Expression:
         """The derivative: what may follow this character. It may have no match; see `is_live`."""
-        return self.after_class(self.partition().label(code))
-
-    def after_directly(self, code: int) -> Expression:
-        """`after`, for a state whose partition costs more than the few characters it will be asked about."""
-        known = self._by_code
-        if known is None:
-            self.enrol()
-            known = self._by_code = {}
-        target = known.get(code)
-        if target is None:
-            charge(50)
-            target = known[code] = self.derive(code)
-        return target
+        return self._after_exactly(code) if self.is_direct else self.after_class(self.partition().label(code))
 
     def after_class(self, label: int) -> Expression:
-        if label == 0:
-            return NOTHING
-        targets = self._targets
-        if targets is _NO_TARGETS:
-            targets = self._targets = [None] * len(self.partition().samples)
-        target = targets[label]
+        return NOTHING if label == 0 else self._after_exactly(self.partition().samples[label])
+
+    def _after_exactly(self, code: int) -> Expression:
+        known = self._targets
+        if known is None:
+            self.enrol()
+            known = self._targets = {}
+        target = known.get(code)
         if target is None:
-            target = targets[label] = self.derive(self.partition().samples[label])
+            target = self.derive(code)
+            charge(40)
+            known[code] = target
         return target
 
     def class_count(self) -> int:
@@ -148,17 +146,23 @@ class Expression(Memoising):
         return self.shortest() != DEAD
 
     def shortest(self) -> int:
-        """The length of a short match, or `DEAD`. Some derivative always has a shorter one."""
-        if self._shortest_without_search() == UNKNOWN:
-            self._search()
+        """The length of a short match, or `DEAD`. Some derivative has a shorter one."""
+        return (
+            self.known_shortest if self.known_shortest != UNKNOWN else self.shortest_within(_NESTED_SEARCHES)
+        )
+
+    def shortest_within(self, searches: int) -> int:
+        """`shortest`, or `UNKNOWN` if that takes more searches than these, one inside another."""
+        if self._shortest_from_parts(searches) == UNKNOWN and searches > 0:
+            self._search(searches - 1)
         return self.known_shortest
 
-    def _shortest_without_search(self) -> int:
+    def _shortest_from_parts(self, searches: int) -> int:
         if self.known_shortest == UNKNOWN:
-            self.known_shortest = self.quick_shortest()
+            self.known_shortest = self.quick_shortest(searches)
         return self.known_shortest
 
-    def _search(self) -> None:
+    def _search(self, searches: int) -> None:
         """Best first by `min_length`. A hit settles every state on its path, a miss every state seen."""
         states, parents, seen = [self], [-1], {self.id}
         queue = [(0, 0)]
@@ -167,15 +171,15 @@ class Expression(Memoising):
             state = states[index]
             best = UNBOUNDED
             for label in range(1, state.class_count()):
-                target = state.after_class(label)
-                length = target._shortest_without_search()
-                if length >= 0:
-                    best = min(best, length)
-                elif length == UNKNOWN and target.id not in seen:
-                    seen.add(target.id)
-                    heappush(queue, (target.min_length, len(states)))
-                    states.append(target)
-                    parents.append(index)
+                for target in state.after_class(label).alternatives():
+                    length = target._shortest_from_parts(searches)
+                    if length >= 0:
+                        best = min(best, length)
+                    elif length == UNKNOWN and target.id not in seen:
+                        seen.add(target.id)
+                        heappush(queue, (target.min_length, len(states)))
+                        states.append(target)
+                        parents.append(index)
             if best < UNBOUNDED:
                 while index >= 0:
                     best += 1

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.analysis import example, live_chars
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import Partition
-from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNKNOWN, Expression
+from handrail.engine.expression import EMPTY, NOTHING, UNKNOWN, Expression
 from handrail.engine.operators import ANYTHING, STATE_BYTES
 from handrail.engine.phrases import Clean
 
@@ -36,6 +38,7 @@ class Filter:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Filtered(Expression):
     """With a `carrier`, the text goes on after this match, so `clean` need not accept where it ends."""
 
@@ -44,6 +47,7 @@ class Filtered(Expression):
         super().__init__(
             accepting, max(inner.min_length, 0 if accepting else 1), inner.max_length, inner.alphabet, False
         )
+        self.is_direct = True
         self.inner = inner
         self.clean = clean
         self.carrier = carrier
@@ -55,9 +59,6 @@ class Filtered(Expression):
     def split(self) -> Partition:
         return self.inner.partition().refine(self.clean.partition())
 
-    def after(self, code: int) -> Expression:
-        return self.after_directly(code)
-
     def derive(self, code: int) -> Expression:
         inner = self.inner.after(code)
         return NOTHING if inner is NOTHING else filtered(inner, self.clean.after(code), self.carrier)
@@ -66,10 +67,10 @@ class Filtered(Expression):
         is_roomy = isinstance(self.clean, Clean) and self.inner.min_length <= 1
         return filtered(self.inner.within(horizon + 1), self.clean, self.carrier) if is_roomy else self
 
-    def quick_shortest(self) -> int:
-        length = self.inner.shortest()
-        if length == DEAD:
-            return DEAD
+    def quick_shortest(self, searches: int) -> int:
+        length = self.inner.shortest_within(searches)
+        if length < 0:
+            return length
         return length if length < _TRIED_LENGTH and self._passes(self.clean, self.inner) else UNKNOWN
 
     def _passes(self, clean: Expression, inner: Expression) -> bool:

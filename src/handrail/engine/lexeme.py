@@ -61,6 +61,10 @@ class Lexeme:
         """The groups of `next_bytes`, or more."""
         return 0
 
+    def takes_any(self, groups: i64, length: i64) -> bool:
+        """True only if it takes all well-formed text of these groups and up to this many bytes."""
+        return False
+
     def loop_groups(self) -> i64:
         """Groups of bytes that leave this state as it is."""
         return 0

@@ -7,6 +7,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from handrail.engine.cache import Memoising, charge, give_back, lend
+from handrail.engine.groups import ALL_GROUPS
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.threads import DONE, Continuation, Expansion, Part, State, Thread, Trail, expand
 
@@ -66,12 +67,14 @@ class Machine:
             start = self._memory.start = out.settle()
         return Trail(None, b"", start)
 
-    def expand(self, then: Continuation, tag: int) -> State:
-        """What follows `then`, whatever the text before it."""
+    def expand(self, then: Continuation, tag: int, wanted: i64 = ALL_GROUPS) -> State:
+        """What follows `then`, whatever the text before it; at least the threads that begin as `wanted`."""
         if then is DONE:  # all machines share it
             return self._complete
         by_tag = then.expanded_by_tag
         state = then.expanded if tag == 0 else None if by_tag is None else by_tag.get(tag)
+        if state is None and then.has_many_threads and wanted != ALL_GROUPS:
+            return expand(then, tag, wanted)
         if state is None:
             state = expand(then, tag)
             memory = self._memory

@@ -7,15 +7,16 @@ from typing import Final, final
 from librt.vecs import append, extend, vec
 from mypy_extensions import i32, mypyc_attr
 
-from handrail.engine.bitmasks import NO_TOKENS, has_token, set_token, set_tokens, tokens_in
+from handrail.engine.bitmasks import has_token, set_token, set_tokens, tokens_in
+from handrail.engine.cache import charge, paired
 from handrail.engine.machine import Machine
 from handrail.engine.scanner import Scanner, Union
-from handrail.engine.threads import State, Thread, Trail, too_much_work
+from handrail.engine.threads import Continuation, State, Thread, Trail, too_much_work
 from handrail.engine.trie import Frontier, Piece
 from handrail.limits import STEP_WORK
 
 _UNTRACKED_WORK: Final = 64  # below this, looking for repeated work costs more than repeating it
-_RECURSION: Final = 12
+_RECURSION: Final = 130
 _FEW_TOKENS: Final = 48
 
 
@@ -33,6 +34,16 @@ class Plan:
         self.needed_room = needed_room
 
 
+@final
+@mypyc_attr(acyclic=True)
+class Summary:
+    """All the pieces that one continuation gives from one frontier."""
+
+    def __init__(self, pieces: tuple[Piece, ...], needed_room: int) -> None:
+        self.pieces = pieces
+        self.needed_room = needed_room
+
+
 @mypyc_attr(acyclic=True)
 class MaskBuilder:
     """Computes the text tokens allowed after one trail."""
@@ -43,25 +54,35 @@ class MaskBuilder:
         self.trail = trail
         self.is_reusable = True  # the same state has the same mask after any other text
         self.needed_room = -1
-        self._large: list[Piece] = []
+        self._pieces: list[Piece] = []
         self._tokens = vec[i32]()
         self._doubtful: list[Piece] | None = None
         self._deferred: list[tuple[Frontier, State, bool]] | None = None
-        self._seen: set[tuple[Frontier, State]] | None = None
+        self._seen: set[tuple[Frontier, Continuation, int]] | None = None
         self._work = 0
+        self._gaps = 0  # times that something was put off, skipped or special, which no summary may hide
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
-        if is_doubtful:
-            if self._doubtful is None:
-                self._doubtful = []
-            self._doubtful.append(piece)
-        elif len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
-            self._large.append(piece)
-        else:
-            self._tokens = extend(self._tokens, piece.sparse)
+        if not is_doubtful:
+            self._pieces.append(piece)
+            return
+        self._gaps += 1
+        if self._doubtful is None:
+            self._doubtful = []
+        self._doubtful.append(piece)
 
     def confirms(self, token: int) -> bool:
         return self.machine.consume(self.trail, self.scanner.spellings[token]) is not None
+
+    def can_use(self, summary: Summary) -> bool:
+        return True
+
+    def finish(self) -> None:
+        """Called when all pieces are in."""
+
+    def mark_unrepeatable(self) -> None:
+        self.is_reusable = False
+        self._gaps += 1
 
     def add_token(self, token: int) -> None:
         self._tokens = append(self._tokens, i32(token))
@@ -71,7 +92,13 @@ class MaskBuilder:
         while self._deferred:
             frontier, state, is_doubtful = self._deferred.pop()
             self._scan(frontier, state, is_doubtful, 0)
-        base = self.scanner.union(self._large)
+        large: list[Piece] = []
+        for piece in _distinct(self._pieces):
+            if len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
+                large.append(piece)
+            else:
+                self._tokens = extend(self._tokens, piece.sparse)
+        base = self.scanner.union(large)
         if self._doubtful is not None:
             settled = base.mask[:] if len(base.mask) else self.scanner.blank[:]
             set_tokens(settled, self._tokens)
@@ -79,52 +106,73 @@ class MaskBuilder:
                 self._try_each(piece.sparse, settled)
                 self._try_each(tokens_in(piece.dense), settled)
         self.finish()
-        tokens = self._tokens if len(self._tokens) else NO_TOKENS
-        return Plan(base, tokens, self.needed_room)
-
-    def finish(self) -> None:
-        """Called when all pieces are in."""
-
-    def _is_new(self, frontier: Frontier, state: State) -> bool:
-        if self._work > STEP_WORK:
-            raise too_much_work()
-        if self._seen is None:
-            self._seen = set()
-        size = len(self._seen)
-        self._seen.add((frontier, state))
-        return len(self._seen) > size
+        return Plan(base, self._tokens, self.needed_room)
 
     def _scan(self, frontier: Frontier, state: State, in_doubt: bool, depth: int) -> None:
         self._work += len(state.threads)
+        if self._work > STEP_WORK:
+            raise too_much_work()
         for thread in state.threads:
             if thread.lexeme.first_groups() & frontier.groups == 0:
                 continue
             then = thread.then
-            following = then.first_groups()
-            piece = self.scanner.scan(frontier, thread.lexeme, following != 0)
+            outlook = then.outlook()
+            piece = self.scanner.scan(frontier, thread.lexeme, outlook)
             if piece.is_empty and not piece.exits:
                 continue
             is_doubtful = in_doubt
             if then.reads_text:
-                self.is_reusable = False
+                self.mark_unrepeatable()
                 is_doubtful = in_doubt or then.is_doubtful(self.trail)
             if not piece.is_empty:
                 self.take(frontier, thread, piece, is_doubtful)
             for way_out in piece.exits:
-                if way_out.frontier.groups & following:
-                    self._follow(way_out.frontier, self.machine.expand(then, way_out.tag), is_doubtful, depth)
+                if way_out.frontier.groups & outlook.first == 0:
+                    continue
+                if then.has_many_threads and not is_doubtful:
+                    self._summarise(way_out.frontier, then.canonical(), way_out.tag, depth)
+                else:
+                    self._follow(way_out.frontier, then, way_out.tag, is_doubtful, depth)
 
-    def _follow(self, frontier: Frontier, state: State, is_doubtful: bool, depth: int) -> None:
-        if self._work >= _UNTRACKED_WORK and not is_doubtful and not self._is_new(frontier, state):
+    def _summarise(self, frontier: Frontier, then: Continuation, tag: int, depth: int) -> None:
+        key = paired(frontier.id, tag)
+        summary = None if then.summaries is None else then.summaries.get(key)
+        if isinstance(summary, Summary) and self.can_use(summary):
+            self._pieces.extend(summary.pieces)
+            self.needed_room = max(self.needed_room, summary.needed_room)
             return
+        gaps, first, needed_room = self._gaps, len(self._pieces), self.needed_room
+        self.needed_room = min(needed_room, 0)
+        self._follow(frontier, then, tag, False, depth)
+        if self._gaps == gaps:
+            pieces = tuple(_distinct(self._pieces[first:]))
+            charge(200 + 8 * len(pieces))
+            if then.summaries is None:
+                then.summaries = {}
+            then.summaries[key] = Summary(pieces, self.needed_room)
+        self.needed_room = max(self.needed_room, needed_room)
+
+    def _follow(
+        self, frontier: Frontier, then: Continuation, tag: int, is_doubtful: bool, depth: int
+    ) -> None:
+        if self._work >= _UNTRACKED_WORK and not is_doubtful and not self._is_new(frontier, then, tag):
+            self._gaps += 1
+            return
+        state = self.machine.expand(then, tag, frontier.groups)
         if depth < _RECURSION:
             self._scan(frontier, state, is_doubtful, depth + 1)
             return
-        if self._work > STEP_WORK:
-            raise too_much_work()
+        self._gaps += 1
         if self._deferred is None:
             self._deferred = []
         self._deferred.append((frontier, state, is_doubtful))
+
+    def _is_new(self, frontier: Frontier, then: Continuation, tag: int) -> bool:
+        if self._seen is None:
+            self._seen = set()
+        size = len(self._seen)
+        self._seen.add((frontier, then, tag))
+        return len(self._seen) > size
 
     def _try_each(self, tokens: vec[i32], settled: vec[i32]) -> None:
         for narrow in tokens:
@@ -133,3 +181,7 @@ class MaskBuilder:
                 set_token(settled, token)
                 if self.confirms(token):
                     self.add_token(token)
+
+
+def _distinct(pieces: list[Piece]) -> list[Piece]:
+    return pieces if len(pieces) <= 16 else list(dict.fromkeys(pieces))

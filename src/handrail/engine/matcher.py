@@ -171,7 +171,9 @@ class Matcher:
 
     def fork(self) -> Matcher:
         """An independent matcher at the same point, with the same history."""
-        return Matcher(self._scanner, self._machine, self._rules, self._budget, self._trail)
+        other = Matcher(self._scanner, self._machine, self._rules, self._budget, self._trail)
+        other._mask, other._mask_trail, other._is_binding = self._mask, self._mask_trail, self._is_binding
+        return other
 
     def without_budget(self) -> Matcher:
         return Matcher(self._scanner, self._machine, self._rules, None, self._trail)

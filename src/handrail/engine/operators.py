@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from handrail.engine.cache import charge, shared
+from mypy_extensions import mypyc_attr
+
+from handrail.engine.cache import charge, paired, shared
 from handrail.engine.charset import (
     ALL_CHARS,
     NO_CHARS,
@@ -17,13 +19,13 @@ from handrail.engine.charset import (
 from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
 
 _CHARS: Final[dict[int, Expression]] = shared({})
-_CONCATS: Final[dict[tuple[int, int], Expression]] = shared({})
+_CONCATS: Final[dict[int, Expression]] = shared({})
 _REPEATS: Final[dict[tuple[int, int, int], Expression]] = shared({})
 _EITHERS: Final[dict[tuple[int, ...], Expression]] = shared({})
 _BOTHS: Final[dict[tuple[int, ...], Expression]] = shared({})
 _NEGATIONS: Final[dict[int, Expression]] = shared({})
 _SIZED: Final[dict[tuple[int, int, int], Expression]] = shared({})
-STATE_BYTES: Final = 450
+STATE_BYTES: Final = 600
 
 
 def _less_one(count: int) -> int:
@@ -31,6 +33,7 @@ def _less_one(count: int) -> int:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Chars(Expression):
     def __init__(self, members: CharSet) -> None:
         super().__init__(False, 1, 1, members, True)
@@ -43,6 +46,7 @@ class Chars(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Concat(Expression):
     """Chains nest to the right and may be very long, so nothing here recurses into `tail`."""
 
@@ -57,6 +61,11 @@ class Concat(Expression):
         self.depth = max(head.depth + 1, tail.depth)
         self.head = head
         self.tail = tail
+        self.links: int = 1 + (tail.links if isinstance(tail, Concat) else 0)
+        far = tail
+        while isinstance(far, Concat) and far.links > self.links & (self.links - 1):
+            far = far._anchor
+        self._anchor: Expression = far  # freed after `tail`, as in `Trail`
         self.has_assertions = head.has_assertions or tail.has_assertions
         self.largest_count = max(head.largest_count, tail.largest_count)
         if self.is_plain:
@@ -96,6 +105,7 @@ class Concat(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Repeat(Expression):
     def __init__(self, body: Expression, low: int, high: int) -> None:
         super().__init__(
@@ -133,6 +143,7 @@ class Repeat(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Either(Expression):
     def __init__(self, options: list[Expression]) -> None:
         accepting, is_plain, alphabet = False, True, NO_CHARS
@@ -143,7 +154,7 @@ class Either(Expression):
             alphabet = alphabet.union(option.alphabet)
             low, high = min(low, option.min_length), max(high, option.max_length)
         super().__init__(accepting, low, high, alphabet, is_plain)
-        self.options = options
+        self.options = tuple(options)
         if is_plain:
             self.longest_finish = max([option.longest_finish for option in options])
         for option in options:
@@ -157,6 +168,17 @@ class Either(Expression):
     def derive(self, code: int) -> Expression:
         return either([option.after(code) for option in self.options])
 
+    def alternatives(self) -> tuple[Expression, ...]:
+        return self.options
+
+    def quick_shortest(self, searches: int) -> int:
+        lengths = [option.shortest_within(searches) for option in self.options]
+        return (
+            UNKNOWN
+            if UNKNOWN in lengths
+            else min([length for length in lengths if length != DEAD], default=DEAD)
+        )
+
     def within(self, horizon: int) -> Expression:
         if self.largest_count <= horizon:
             return self
@@ -164,6 +186,7 @@ class Either(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Both(Expression):
     def __init__(self, parts: list[Expression], low: int, high: int) -> None:
         accepting, alphabet = True, ALL_CHARS
@@ -171,7 +194,7 @@ class Both(Expression):
             accepting = accepting and part.accepting
             alphabet = alphabet.intersect(part.alphabet)
         super().__init__(accepting, low, high, alphabet, False)
-        self.parts = parts
+        self.parts = tuple(parts)
 
     def split(self) -> Partition:
         return refine_all([part.partition() for part in self.parts])
@@ -187,6 +210,7 @@ class Both(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Negation(Expression):
     def __init__(self, inner: Expression) -> None:
         super().__init__(not inner.accepting, 1 if inner.accepting else 0, UNBOUNDED, ALL_CHARS, False)
@@ -200,6 +224,7 @@ class Negation(Expression):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Sized(Expression):
     """The matches of `inner` with `low` to `high` characters: two counters, not unrolled states."""
 
@@ -225,9 +250,9 @@ class Sized(Expression):
     def is_any_text(self) -> bool:
         return self.inner is ANYTHING
 
-    def quick_shortest(self) -> int:
-        length = self.inner.shortest()
-        if length == DEAD or self.low <= length <= self.high:
+    def quick_shortest(self, searches: int) -> int:
+        length = self.inner.shortest_within(searches)
+        if length < 0 or self.low <= length <= self.high:
             return length
         return self.low if length < self.low and not self.inner.loop().is_empty else UNKNOWN
 
@@ -266,7 +291,7 @@ def concat(head: Expression, tail: Expression) -> Expression:
         return tail
     if tail is ANYTHING and head.accepting and not head.has_assertions:
         return ANYTHING
-    key = (head.id, tail.id)
+    key = paired(head.id, tail.id)
     found = _CONCATS.get(key)
     if found is None:
         charge(STATE_BYTES)
@@ -311,19 +336,31 @@ def optional(body: Expression) -> Expression:
 
 
 def either(options: list[Expression]) -> Expression:
-    if len(options) == 1:
-        return options[0]
+    only = NOTHING
+    for given in options:
+        if given is not NOTHING and given is not only:
+            if only is not NOTHING:
+                return _either_of_several(options)
+            only = given
+    return only
+
+
+def _either_of_several(options: list[Expression]) -> Expression:
     distinct: dict[int, Expression] = {}
     singles = NO_CHARS
     for given in options:
         if given is ANYTHING:
             return ANYTHING
-        if given is not NOTHING:
-            for option in given.options if isinstance(given, Either) else [given]:
+        if isinstance(given, Chars):
+            singles = singles.union(given.alphabet)
+        elif isinstance(given, Either):
+            for option in given.options:
                 if isinstance(option, Chars):
                     singles = singles.union(option.alphabet)
                 else:
                     distinct[option.id] = option
+        elif given is not NOTHING:
+            distinct[given.id] = given
     if not singles.is_empty:
         merged = chars(singles)
         distinct[merged.id] = merged
@@ -346,9 +383,11 @@ def both(parts: list[Expression]) -> Expression:
             given = given.inner
         if given is NOTHING:
             return NOTHING
-        if given is not ANYTHING:
-            for part in given.parts if isinstance(given, Both) else [given]:
+        if isinstance(given, Both):
+            for part in given.parts:
                 distinct[part.id] = part
+        elif given is not ANYTHING:
+            distinct[given.id] = given
     if len(distinct) <= 1:
         return sized(distinct.popitem()[1] if distinct else ANYTHING, low, high)
     shortest, longest, accepting = 0, UNBOUNDED, True

@@ -17,6 +17,7 @@ from handrail.engine.charset import (
     one_class,
 )
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
+from handrail.engine.groups import ALL_GROUPS, groups_of, groups_touching
 from handrail.engine.operators import STATE_BYTES
 from handrail.engine.unicode import case_families, fold, in_any_case, python_class
 from handrail.engine.words import Words, all_words
@@ -24,6 +25,7 @@ from handrail.engine.words import Words, all_words
 WORD: Final = "word"
 PREFIX: Final = "prefix"
 SUBSTRING: Final = "substring"
+BOUNDARY_GROUPS: Final = ALL_GROUPS & ~int(groups_of(b"0AZaz_"))
 _UNSPACED_SCRIPTS: Final = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _INDIC: Final = range(0x900, 0xE00)
 
@@ -68,6 +70,7 @@ class Phrases(Memoising):
         self._states: dict[tuple[int, ...], Clean] = {}
         self._partition: Partition | None = None
         self._fillers: CharSet | None = None
+        self._telling_groups = 0
 
     def forget(self) -> None:
         self._states = {}
@@ -99,6 +102,19 @@ class Phrases(Memoising):
             self._partition = kinds.refine(class_each(sorted(self.in_each_case(self.words.next_codes()))))
         return self._partition
 
+    def telling_groups(self) -> int:
+        """Byte groups, as few as is easy, of which every phrase has one in any case."""
+        if self._telling_groups == 0:
+            groups = 0
+            for char in {
+                word.lstrip("iks")[:1] or word[0] for word in self.words.words
+            }:  # i, k, s have wide cases
+                groups |= groups_touching(
+                    char_ranges([(code, code) for code in self.in_each_case([ord(char)])])
+                )
+            self._telling_groups = groups
+        return self._telling_groups
+
     def fillers(self) -> CharSet:
         """Word characters that are in no phrase: after one, no phrase is under way."""
         if self._fillers is None:
@@ -108,13 +124,11 @@ class Phrases(Memoising):
 
 @final
 class Clean(Expression):
-    """`begun` are the phrases under way. `is_pending`: one is complete, unless its word goes on.
-
-    Its states are many and most are only passed through, so `after` builds no partition.
-    """
+    """`begun` are the phrases under way. `is_pending`: one is complete, unless its word goes on."""
 
     def __init__(self, phrases: Phrases, begun: list[Words], is_in_word: bool, is_pending: bool) -> None:
         super().__init__(not is_pending, 1 if is_pending else 0, UNBOUNDED, ALL_CHARS, True)
+        self.is_direct = True
         self.longest_finish = 1
         self.phrases = phrases
         self.begun = begun
@@ -125,11 +139,15 @@ class Clean(Expression):
         """The characters that carry on a phrase under way."""
         return self.phrases.in_each_case([code for words in self.begun for code in words.next_codes()])
 
+    def is_safe_from(self, groups: int) -> bool:
+        """True only if no text of these byte groups can be banned from here."""
+        phrases = self.phrases
+        if phrases.checks_end and groups & BOUNDARY_GROUPS == 0:
+            return True
+        return not self.begun and not self.is_pending and groups & phrases.telling_groups() == 0
+
     def split(self) -> Partition:
         return self.phrases.start_partition().refine(class_each(sorted(set(self.next_codes()))))
-
-    def after(self, code: int) -> Expression:
-        return self.after_directly(code)
 
     def derive(self, code: int) -> Expression:
         phrases = self.phrases

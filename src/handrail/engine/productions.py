@@ -5,6 +5,7 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final, final
 
+from handrail.engine.cache import new_id
 from handrail.engine.charset import CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 
@@ -79,31 +80,85 @@ class Productions:
                 self.first_dots[head].append(len(self.symbol_at))
                 self.symbol_at += symbols + [COMPLETE]
                 self.head_at += [head] * (len(symbols) + 1)
-        self._predictions: dict[tuple[int, ...], dict[int, list[int]]] = {}
+        self._predictions: dict[int, Prediction] = {}
 
     def sizes(self, terminal_sizes: dict[int, int]) -> list[int]:
         sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self._symbol_count)]
         smallest_sizes(sizes, self._productions)
         return sizes
 
-    def predict(self, wanted: list[int]) -> dict[int, list[int]]:
-        """For each symbol, the dots before it in the productions that these symbols can begin with."""
-        key = tuple(sorted([symbol for symbol in wanted if self.first_dots[symbol]]))
+    def item_key(self, dot: int, origin_id: int, head: int) -> int:
+        return (origin_id * (self._symbol_count + 1) + head + 1) * len(self.symbol_at) + dot
+
+    def predict(self, expected: list[int]) -> Prediction:
+        key = 0
+        for symbol in expected:
+            key |= 1 << symbol
         found = self._predictions.get(key)
         if found is None:
-            found = {}
-            pending, seen = list(key), set(key)
-            for head in pending:
-                for dot in self.first_dots[head]:
-                    while (symbol := self.symbol_at[dot]) != COMPLETE:
-                        found.setdefault(symbol, []).append(dot)
-                        if symbol not in seen:
-                            seen.add(symbol)
-                            pending.append(symbol)
-                        if self.lengths[symbol]:
-                            break
-                        dot += 1
             if len(self._predictions) > 10_000:
                 self._predictions = {}
-            self._predictions[key] = found
+            found = self._predictions[key] = Prediction(self, set(expected))
         return found
+
+
+@final
+class Spread:
+    """What reading one symbol does among predicted items: the `symbols` that it completes, itself
+    included, and the `dots` that it moves others to."""
+
+    def __init__(self, symbols: set[int], dots: list[int]) -> None:
+        self.symbols = symbols
+        self.dots = dots
+
+
+@final
+class Prediction:
+    """The items that begin wherever these symbols are expected, as the dots `waiting` before each symbol."""
+
+    def __init__(self, grammar: Productions, expected: set[int]) -> None:
+        self.id = new_id()
+        self.expected = expected
+        self.can_end = END_OF_TEXT in expected
+        self.waiting: dict[int, list[int]] = {}
+        self._spreads: dict[int, Spread] = {}
+        pending, seen = list(expected), set(expected)
+        for head in pending:
+            for dot in grammar.first_dots[head]:
+                while (symbol := grammar.symbol_at[dot]) != COMPLETE:
+                    self.waiting.setdefault(symbol, []).append(dot)
+                    if symbol not in seen:
+                        seen.add(symbol)
+                        pending.append(symbol)
+                    if grammar.lengths[symbol]:
+                        break
+                    dot += 1
+        self.terminals = [symbol for symbol in pending if symbol in grammar.terminals]
+
+    def spread(self, first: int, grammar: Productions) -> Spread:
+        found = self._spreads.get(first)
+        if found is None:
+            symbols, seen = [first], {first}
+            dots: list[int] = []
+            for symbol in symbols:
+                for dot in self.waiting.get(symbol) or []:
+                    dot += 1
+                    while grammar.symbol_at[dot] != COMPLETE:
+                        dots.append(dot)
+                        if grammar.lengths[grammar.symbol_at[dot]]:
+                            break
+                        dot += 1
+                    if grammar.symbol_at[dot] == COMPLETE and grammar.head_at[dot] not in seen:
+                        seen.add(grammar.head_at[dot])
+                        symbols.append(grammar.head_at[dot])
+            found = self._spreads[first] = Spread(seen, dots)
+        return found
+
+    def outermost(self, head: int, grammar: Productions) -> int:
+        """Climb from a rule for as long as completing it can only complete one predicted item."""
+        while head not in self.expected:
+            dots = self.waiting[head]
+            if len(dots) > 1 or grammar.symbol_at[dots[0] + 1] != COMPLETE:
+                break
+            head = grammar.head_at[dots[0]]
+        return head

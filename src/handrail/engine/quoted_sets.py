@@ -12,7 +12,15 @@ from handrail.engine.expression import Expression
 from handrail.engine.groups import ALL_GROUPS, GROUP
 from handrail.engine.lexeme import END, ONE_BYTE, Lexeme, ending
 from handrail.engine.operators import without
-from handrail.engine.spelling import BACKSLASH, QUOTE, Prefix, is_plain_in_quotes, lead_byte, spell
+from handrail.engine.spelling import (
+    BACKSLASH,
+    QUOTE,
+    Prefix,
+    is_plain_in_quotes,
+    lead_byte,
+    spell,
+    widest_spelling,
+)
 from handrail.engine.text import LONGEST_CHARACTER, CharLexeme, Partial, Text, quoted_lexeme
 from handrail.engine.trie import Frontier, Trie, find_label
 from handrail.engine.words import Words, code_at, first_from, one_of
@@ -299,4 +307,7 @@ class Unlisted(CharLexeme):
         return [(spell(text, True) + b'"', 0)]
 
     def longest_ending(self) -> int:
-        return self.inner.longest_ending() + max([words.longest() for words in self.excluded]) * 6 + 6
+        language = self.inner.expression
+        width = widest_spelling(language.alphabet, True)
+        detour = (max([words.longest() for words in self.excluded]) + 1) * width
+        return min(self.inner.longest_ending() + detour, language.max_length * width + LONGEST_CHARACTER)

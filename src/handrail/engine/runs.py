@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.analysis import live_chars
-from handrail.engine.charset import ASCII, NO_CHARS, CharSet
+from handrail.engine.cache import charge, paired, shared
+from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.groups import groups_of, groups_within
+from handrail.engine.operators import Sized
 
 _STATES: Final = 160
 _TYPICAL_TOKEN: Final = 12
@@ -18,7 +22,7 @@ _WEIGHTS: Final = [(int(groups_of(kind)), weight) for kind, weight in
 
 def _weight(members: CharSet) -> int:
     whole = groups_within(members)
-    total = 3 if members.without(ASCII).size > 1000 else 0
+    total = 3 if members.size > 1000 else 0
     for groups, weight in _WEIGHTS:
         if whole & groups:
             total += weight
@@ -26,13 +30,14 @@ def _weight(members: CharSet) -> int:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Stretch:
     """Every string of up to `length` of these characters is live, and ends in one of `states`.
 
     If `is_exact`, no longer one is live.
     """
 
-    def __init__(self, members: CharSet, length: int, is_exact: bool, states: list[Expression]) -> None:
+    def __init__(self, members: CharSet, length: int, is_exact: bool, states: tuple[Expression, ...]) -> None:
         self.members = members
         self.length = length
         self.is_exact = is_exact
@@ -40,6 +45,9 @@ class Stretch:
 
     def worth(self) -> int:
         return _weight(self.members) * min(self.length, _TYPICAL_TOKEN)
+
+
+_STRETCHES: Final[dict[int, Stretch | None]] = shared({})
 
 
 def _stretch(start: Expression, members: CharSet) -> Stretch:
@@ -55,7 +63,7 @@ def _stretch(start: Expression, members: CharSet) -> Stretch:
             narrowed = narrowed.intersect(live_chars(state))
         if len(states) > _STATES or (narrowed is not members and _weight(narrowed) == 0):
             stops = all(members.intersect(live_chars(state)).is_empty for state in level)
-            return Stretch(members, depth, is_layered and stops, states)
+            return Stretch(members, depth, is_layered and stops, tuple(states))
         members = narrowed
         reached: set[int] = set()
         for state in level:
@@ -70,10 +78,35 @@ def _stretch(start: Expression, members: CharSet) -> Stretch:
                     elif target.id not in reached:
                         is_layered = False
         depth += 1
-    return Stretch(members, UNBOUNDED, True, states)
+    return Stretch(members, UNBOUNDED, True, tuple(states))
 
 
 def find_stretch(start: Expression, usable: CharSet) -> Stretch | None:
+    """Its `states` may lack the counters of a `Sized` start."""
+    if not isinstance(start, Sized):
+        return explore_stretch(start, usable)
+    inner = explore_stretch(start.inner, usable)
+    if inner is None:
+        return None
+    finish = max([state.shortest() for state in inner.states])
+    if start.low > 1 and (inner.length < UNBOUNDED or start.high - start.low < finish):
+        return explore_stretch(start, usable)
+    room = UNBOUNDED if start.high == UNBOUNDED else max(start.high - finish, 0)
+    is_exact = inner.is_exact if inner.length <= room else finish == 0
+    return Stretch(inner.members, min(inner.length, room), is_exact, inner.states)
+
+
+def explore_stretch(start: Expression, usable: CharSet) -> Stretch | None:
+    key = paired(start.id, usable.id)
+    if key in _STRETCHES:
+        return _STRETCHES[key]
+    found = _best_stretch(start, usable)
+    charge(200 if found is None else 200 + 8 * len(found.states))
+    _STRETCHES[key] = found
+    return found
+
+
+def _best_stretch(start: Expression, usable: CharSet) -> Stretch | None:
     everything = live_chars(start).intersect(usable)
     if _weight(everything) == 0:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.vecs import append, pop, vec
+from librt.vecs import append, extend, pop, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.bitmasks import (
@@ -16,9 +16,9 @@ from handrail.engine.bitmasks import (
     set_tokens,
     zeros,
 )
-from handrail.engine.cache import new_id
+from handrail.engine.cache import new_id, paired
 from handrail.engine.charset import ASCII, CharSet
-from handrail.engine.groups import ALL_GROUPS, GROUP, groups_within
+from handrail.engine.groups import ALL_GROUPS, GROUP, NO_OUTLOOK, Outlook, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
 from handrail.engine.operators import chars, repeat
 from handrail.engine.text import live_lexeme
@@ -26,6 +26,7 @@ from handrail.engine.trie import SPECIAL_MARK, Exit, Frontier, Piece, Trie, find
 from handrail.limits import CACHE_BYTES
 
 _SPARSE_TOKENS: Final = 2048  # past this, a piece is quicker to apply as a whole bitmask
+_WIDE_SUBTREE: Final = 8  # tokens below a node, from which it pays to ask for a stretch
 _NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
 
 
@@ -33,9 +34,10 @@ _NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
 class Walk:
     """One depth-first pass below a frontier. Subtrees that a `Run` accounts for are skipped."""
 
-    def __init__(self, trie: Trie, wants_exits: bool) -> None:
+    def __init__(self, trie: Trie, outlook: Outlook) -> None:
         self.trie = trie
-        self.wants_exits = wants_exits
+        self.outlook = outlook
+        self.takes_stretches = True  # tokens may be listed without finding the state that each ends in
         self.tokens = vec[i32]()
         self.exit_nodes = vec[i32]()
         self.exit_tags = vec[i64]()
@@ -45,8 +47,8 @@ class Walk:
         self._states: list[Lexeme] = []
 
     def trust(self, run: Run) -> None:
-        has_exits = self.wants_exits and run.exits != 0
-        self._detours = run.detours | run.exits if has_exits else run.detours
+        has_exits = self.outlook.first != 0 and run.exits != 0
+        self._detours = run.detours | (run.exits & self.outlook.beyond(~run.exits) if has_exits else 0)
         self._covered_length = self.trie.longest if run.is_exact and not has_exits else run.length
 
     def keeps(self, state: Lexeme) -> bool:
@@ -91,14 +93,20 @@ class Walk:
         if state is None:
             return
         below = trie.groups_below[node]
+        start, stop = i64(trie.start[node]), i64(trie.stop[node])
         takes_all = below == 0 or (state is parent and below & ~state.loop_groups() == 0)
-        start, stop = i64(trie.start[node]), i64(trie.stop[node] if takes_all else trie.own_stop[node])
+        if not takes_all and stop - start >= _WIDE_SUBTREE and self.takes_stretches:
+            takes_all = state.takes_any(below, i64(trie.reach[node]))
+        if not takes_all:
+            stop = i64(trie.own_stop[node])
         if start < stop and self.keeps(state):
-            for rank in range(start, stop):
-                self.tokens = append(self.tokens, trie.ids[rank])
+            if stop - start == 1:
+                self.tokens = append(self.tokens, trie.ids[start])
+            else:
+                self.tokens = extend(self.tokens, trie.ids[start:stop])
         if takes_all:
             return
-        if state.accepting and self.wants_exits:
+        if state.accepting and self.outlook.first != 0 and below & self.outlook.beyond(state.loop_groups()):
             self.exit_nodes = append(self.exit_nodes, i32(node))
             self.exit_tags = append(self.exit_tags, state.tag)
         if not state.is_spent:
@@ -196,15 +204,15 @@ class Scanner:
         found = self._unions[digest] = Union(self.trie.id, mask, vec[i64]([piece.id for piece in pieces]))
         return found
 
-    def scan(self, frontier: Frontier, lexeme: Lexeme, wants_exits: bool) -> Piece:
-        lexeme = lexeme.stand_in(self.trie, frontier, wants_exits)
+    def scan(self, frontier: Frontier, lexeme: Lexeme, outlook: Outlook) -> Piece:
+        lexeme = lexeme.stand_in(self.trie, frontier, outlook.first != 0)
         if lexeme.id == 0:
-            return self.walk(frontier, lexeme, Walk(self.trie, wants_exits), None)
-        key = lexeme.id * 2 + wants_exits
+            return self.walk(frontier, lexeme, Walk(self.trie, outlook), None)
+        key = paired(lexeme.id, outlook.id)
         piece = frontier.pieces.get(key)
         if piece is None:
             run = lexeme.run(self.trie) if frontier is self.root else None
-            piece = self.walk(frontier, lexeme, Walk(self.trie, wants_exits), run)
+            piece = self.walk(frontier, lexeme, Walk(self.trie, outlook), run)
             self._charge(250 + 8 * len(piece.sparse))
             if not piece.is_empty:
                 piece.id = new_id()
@@ -257,7 +265,7 @@ class Scanner:
             self._charge(4 * self.word_count)
             self._dense[key] = dense
         if run.sieve is not None:
-            sieve = self.scan(self.root, run.sieve, False)
+            sieve = self.scan(self.root, run.sieve, NO_OUTLOOK)
             passed = sieve.dense[:] if len(sieve.dense) else self.blank[:]
             set_tokens(passed, sieve.sparse)
             for node in run.cuts:
@@ -275,7 +283,7 @@ class Scanner:
         key = (members.id, -1)
         if key in self._dense:
             return self._dense[key]
-        walk = Walk(self.trie, False)
+        walk = Walk(self.trie, NO_OUTLOOK)
         walk.walk(self.root, live_lexeme(repeat(chars(members))))
         dense = self.blank[:]
         set_tokens(dense, walk.tokens)

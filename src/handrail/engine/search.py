@@ -77,7 +77,9 @@ class Search(Memoising):
         return finder.feed(text) + finder.finish()
 
     def _may_open(self, code: int) -> bool:
-        return any(self._first.after(previous, code) for previous in [START] + self._contexts.samples[1:])
+        return any(
+            self._first.after(previous, code) for previous in [START] + list(self._contexts.samples)[1:]
+        )
 
     def forget(self) -> None:
         self._states = {}

@@ -8,7 +8,7 @@ from mypy_extensions import i64
 
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
-from handrail.engine.groups import TEXT_GROUPS
+from handrail.engine.groups import TEXT_GROUPS, Outlook
 from handrail.engine.lexeme import Lexeme, Literal, literal_lexeme
 from handrail.engine.text import text_lexeme
 from handrail.engine.threads import Continuation, Expansion, Part, expand
@@ -94,15 +94,15 @@ class _Static(Continuation):
     def __init__(self, parent: Continuation) -> None:
         super().__init__(parent)
         self.then = parent
-        self._first_groups: i64 = -1
+        self._outlook: Outlook | None = None
 
-    def first_groups(self) -> i64:
-        if self._first_groups < 0:
+    def outlook(self) -> Outlook:
+        if self._outlook is None:
             groups: i64 = 0
             for thread in expand(self, 0).threads:
                 groups |= thread.lexeme.first_groups()
-            self._first_groups = groups & TEXT_GROUPS
-        return self._first_groups
+            self._outlook = Outlook(groups & TEXT_GROUPS)
+        return self._outlook
 
 
 @final
@@ -254,8 +254,8 @@ class _Deadline(Continuation):
     def resume(self, tag: int, out: Expansion) -> None:
         out.resume(self.then, tag)
 
-    def first_groups(self) -> i64:
-        return self.then.first_groups()
+    def outlook(self) -> Outlook:
+        return self.then.outlook()
 
     def after_token(self, lexeme: Lexeme, token_count: int) -> list[Lexeme]:
         if token_count < self.token_count or isinstance(lexeme, Literal):

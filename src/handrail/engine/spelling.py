@@ -88,6 +88,7 @@ class Prefix:
         self.is_escape = data[0] == BACKSLASH
         ranges = _escape_ranges(data) if self.is_escape else _utf8_ranges(data)
         self.ranges = [(low, high) for low, high in ranges if low <= high]
+        self.sample = max(self.ranges[0][0], min(self.ranges[0][1], 0x78)) if self.ranges else 0
         self.next_bytes = _CONTINUATIONS
         if self.is_escape:
             self.next_bytes = {1: bytes(_SHORT_ESCAPES) + b"u", 6: b"\\", 7: b"u"}.get(len(data), _HEX)

@@ -11,11 +11,11 @@ from handrail.engine.cache import charge, new_id, shared
 from handrail.engine.charset import ALL_CHARS, ASCII, CharSet, Partition, char_ranges
 from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, Expression
 from handrail.engine.filters import Filtered
-from handrail.engine.groups import GROUP, TEXT_GROUPS, groups_of, groups_touching, groups_within
+from handrail.engine.groups import GROUP, TEXT_GROUPS, free_groups, groups_of, groups_touching, groups_within
 from handrail.engine.lexeme import END, Lexeme, Run
 from handrail.engine.operators import ANYTHING
-from handrail.engine.phrases import Clean
-from handrail.engine.runs import Stretch, find_stretch
+from handrail.engine.phrases import BOUNDARY_GROUPS, Clean
+from handrail.engine.runs import Stretch, explore_stretch, find_stretch
 from handrail.engine.spelling import (
     BACKSLASH,
     QUOTE,
@@ -31,7 +31,6 @@ from handrail.engine.spelling import (
 from handrail.engine.trie import Frontier, Trie
 
 EVERY_BYTE: Final = bytes(range(256))
-_BOUNDARY_GROUPS: Final = TEXT_GROUPS & ~int(groups_of(b"0AZaz_"))
 LONGEST_CHARACTER: Final = 12  # bytes in an escaped surrogate pair
 
 
@@ -124,6 +123,8 @@ class Text(CharLexeme):
         self._next_bytes: bytes | None = None
         self._first_groups: i64 = -1
         self._loop_groups: i64 = -1
+        self._free_groups: i64 = 0
+        self._free_length: i64 = -1
         self._longest_ending = -1
         self._cut_in = (0, False)  # the last trie asked about, and whether it has cuts
         self._ending: tuple[bytes, int] | None = None
@@ -150,10 +151,12 @@ class Text(CharLexeme):
         if prefix.number and key in _PARTIALS:
             return _PARTIALS[key]
         labels: set[int] = set()
-        for low, high in prefix.ranges:
-            labels.update(self.expression.partition().labels_between(low, high))
+        is_live = self.expression.is_direct and self.expression.after(prefix.sample).is_live()
+        if not is_live:
+            for low, high in prefix.ranges:
+                labels.update(self.expression.partition().labels_between(low, high))
         found: Lexeme | None = None
-        if any(self.expression.after_class(label).is_live() for label in labels):
+        if is_live or any(self.expression.after_class(label).is_live() for label in labels):
             # Where the rest of the character makes no difference, all prefixes of one shape share a state.
             alike = (self.id, labels.pop(), prefix.shape) if len(labels) == 1 else (self.id, -1, prefix.data)
             found = _ALIKE.get(alike)
@@ -172,7 +175,11 @@ class Text(CharLexeme):
 
     def next_bytes(self) -> bytes:
         if self._next_bytes is None:
-            self._next_bytes = _next_bytes(self.expression.partition(), self.is_quoted)
+            expression = self.expression
+            while isinstance(expression, Filtered):
+                expression = expression.inner
+            is_any = isinstance(expression, Clean)
+            self._next_bytes = EVERY_BYTE if is_any else _next_bytes(expression.partition(), self.is_quoted)
         return self._next_bytes
 
     def first_groups(self) -> i64:
@@ -181,9 +188,20 @@ class Text(CharLexeme):
         return self._first_groups
 
     def loop_groups(self) -> i64:
-        if self._loop_groups < 0:
+        if self._loop_groups < 0 and not self.expression.is_direct:
             self._loop_groups = groups_within(self.expression.loop().intersect(self._raw()))
-        return self._loop_groups
+        return max(self._loop_groups, 0)
+
+    def takes_any(self, groups: i64, length: i64) -> bool:
+        if isinstance(self.expression, Clean):
+            return groups & ~free_groups(self._raw()) == 0 and self.expression.is_safe_from(groups)
+        if self._free_length < 0:
+            stretch = (
+                None if isinstance(self.expression, Filtered) else find_stretch(self.expression, self._raw())
+            )
+            self._free_groups = 0 if stretch is None else free_groups(stretch.members)
+            self._free_length = 0 if stretch is None else stretch.length
+        return groups & ~self._free_groups == 0 and length <= self._free_length
 
     def _raw(self) -> CharSet:
         return UNESCAPED if self.is_quoted else ALL_CHARS
@@ -191,13 +209,13 @@ class Text(CharLexeme):
     def run(self, trie: Trie) -> Run | None:
         expression = self.expression
         if isinstance(expression, Filtered):
-            return self._sieved_run(expression, find_stretch(expression.inner, self._raw()))
+            return self._sieved_run(expression, explore_stretch(expression.inner, self._raw()))
         if not isinstance(expression, Clean):
             stretch = find_stretch(expression, self._raw())
             return None if stretch is None else self._run_along(stretch)
         if not (self.is_quoted or expression.begun):
             return None
-        run = self._run_along(Stretch(self._raw(), UNBOUNDED, True, [ANYTHING]))
+        run = self._run_along(Stretch(self._raw(), UNBOUNDED, True, (ANYTHING,)))
         if self.is_quoted:
             run.sieve = text_lexeme(expression)
         else:
@@ -215,7 +233,9 @@ class Text(CharLexeme):
                 return None
             stretch = Stretch(stretch.members, stretch.length - 1, False, stretch.states)
         if stretch.members.union(ASCII) is not ALL_CHARS:
-            stretch.members = stretch.members.intersect(ASCII)
+            stretch = Stretch(
+                stretch.members.intersect(ASCII), stretch.length, stretch.is_exact, stretch.states
+            )
         run = self._run_along(stretch)
         if not self.is_quoted and any(state.accepting for state in stretch.states):
             run.exits = TEXT_GROUPS  # a token that the sieve stops may still end the lexeme first
@@ -227,7 +247,7 @@ class Text(CharLexeme):
 
     def _cuts(self, trie: Trie, clean: Clean) -> list[int]:
         """The trie nodes at which a phrase under way becomes a banned one."""
-        needed = _BOUNDARY_GROUPS if clean.phrases.checks_end else TEXT_GROUPS
+        needed = BOUNDARY_GROUPS if clean.phrases.checks_end else TEXT_GROUPS
         cuts: list[int] = []
         pending: list[tuple[int, Lexeme, Lexeme]] = [(0, self, self._without_phrases(clean))]
         while pending:

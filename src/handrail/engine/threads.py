@@ -7,7 +7,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.groups import ALL_GROUPS
+from handrail.engine.groups import ALL_GROUPS, ANY_OUTLOOK, NO_OUTLOOK, Outlook
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.spelling import BACKSLASH, QUOTE
 from handrail.errors import LimitError
@@ -25,6 +25,8 @@ class Continuation:
     def __init__(self, parent: Continuation | None) -> None:
         self.parent = parent
         self.reads_text = False  # `is_doubtful` may be true
+        self.has_many_threads = False  # so masks ask only for those they want, and keep `summaries`
+        self.summaries: dict[int, object] | None = None
         self.expanded: State | None = None  # kept by a `Machine`, for tag 0 and for the others
         self.expanded_by_tag: dict[int, State] | None = None
         self._rest = -1
@@ -41,9 +43,12 @@ class Continuation:
         """Whether tokens that reach this must be tried one by one, because their very text matters."""
         return False
 
-    def first_groups(self) -> i64:
-        """The groups of the bytes that can come next, or more."""
-        return ALL_GROUPS
+    def canonical(self) -> Continuation:
+        """The one continuation that stands for all that resume just as this does."""
+        return self
+
+    def outlook(self) -> Outlook:
+        return ANY_OUTLOOK
 
     def after_token(self, lexeme: Lexeme, token_count: int) -> list[Lexeme]:
         """What the thread's lexeme becomes between tokens, in a part that `counts_tokens`."""
@@ -86,8 +91,8 @@ class Done(Continuation):
     def resume(self, tag: int, out: Expansion) -> None:
         out.is_complete = True
 
-    def first_groups(self) -> i64:
-        return 0
+    def outlook(self) -> Outlook:
+        return NO_OUTLOOK
 
 
 DONE: Final = Done(None)
@@ -227,6 +232,7 @@ class Expansion:
         self.is_complete = False
         self.is_ambiguous = False
         self.has_read_text = False
+        self.wanted: i64 = ALL_GROUPS  # threads that begin with none of these groups may be left out
         self._before = before
         self._is_between_tokens = is_between_tokens
         self._next: Continuation | None = None
@@ -313,8 +319,9 @@ def too_much_work() -> LimitError:
     )
 
 
-def expand(then: Continuation, tag: int) -> State:
+def expand(then: Continuation, tag: int, wanted: i64 = ALL_GROUPS) -> State:
     """What follows `then`, whatever the text before it."""
     out = Expansion(None)
+    out.wanted = wanted
     out.resume(then, tag)
     return out.settle()

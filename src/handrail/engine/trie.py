@@ -9,7 +9,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.cache import new_id
-from handrail.engine.groups import GROUP, groups_of
+from handrail.engine.groups import GROUP, INVALID, groups_of
 
 SPECIAL_MARK: Final = b"\xff"
 """Encloses a special token's name in the trie. UTF-8 never has this byte, so no text can spell it."""
@@ -75,6 +75,7 @@ class Trie:
         self.longest = int(self.reach[0])
 
     def _summarise(self) -> None:
+        self._mark_malformed()
         node: i64 = len(self.start) - 1
         while node >= 0:
             for child in range(i64(self.first_child[node]), i64(self.first_child[node + 1])):
@@ -82,6 +83,25 @@ class Trie:
                 if self.reach[child] > self.reach[node]:
                     self.reach[node] = self.reach[child]
             node -= 1
+
+    def _mark_malformed(self) -> None:
+        """A byte that UTF-8 does not allow where it stands counts as `INVALID` below its parent."""
+        owed = vec[i32](self.start)  # continuation bytes still due at each node
+        owed[0] = 0
+        for node in range(i64(len(self.start))):
+            label: i64 = self.labels[node]
+            lowest: i64 = 0xA0 if label == 0xE0 else 0x90 if label == 0xF0 else 0x80
+            highest: i64 = 0x9F if label == 0xED else 0x8F if label == 0xF4 else 0xBF
+            for child in range(i64(self.first_child[node]), i64(self.first_child[node + 1])):
+                byte: i64 = self.labels[child]
+                if (lowest <= byte <= highest) != (owed[node] > 0) or (
+                    owed[node] == 0 and 0x80 <= byte < 0xC0
+                ):
+                    self.groups_below[node] |= INVALID
+                if byte < 0xC0:
+                    owed[child] = owed[node] - 1 if byte >= 0x80 and owed[node] > 0 else 0
+                else:
+                    owed[child] = 1 if byte < 0xE0 else 2 if byte < 0xF0 else 3
 
     def child(self, node: i64, byte: i64) -> i64:
         """The child with this label, or 0."""
@@ -135,6 +155,7 @@ class Frontier:
         self.labels = labels
         self.nodes = nodes
         self.groups = groups_of(labels)
+        self.id = new_id()
         self.is_root = False
         self.pieces: dict[int, Piece] = {}
 

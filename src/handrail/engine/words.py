@@ -92,6 +92,7 @@ def with_word(levels: list[Words], word: str) -> list[Words]:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class WordSet(Expression):
     def __init__(self, words: Words, alphabet: CharSet) -> None:
         shortest = min([len(words.words[index]) for index in range(words.start, words.stop)]) - words.depth

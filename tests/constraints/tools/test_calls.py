@@ -7,7 +7,7 @@ import handrail as hr
 from handrail.constraints.tools import FORMATS, Reply, ToolCall
 from tests.constraints.tools.walks import (
     TOKENS,
-    WITHOUT_SPECIALS,
+    WITH_SPECIALS,
     allowed,
     clock,
     hermes,
@@ -122,7 +122,7 @@ def test_a_ban_leaves_the_markup_alone():
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_call_is_finished_within_the_budget(name):
     constraint, rng = hr.tool_calls([weather, clock], name, "required"), random.Random(name)
-    matcher, tokens = constraint.matcher(WITHOUT_SPECIALS, max_tokens=130), []
+    matcher, tokens = constraint.matcher(WITH_SPECIALS, max_tokens=130), []
     while not matcher.is_finished:
         tokens.append(rng.choice(allowed(matcher)))
         assert matcher.advance(tokens[-1])

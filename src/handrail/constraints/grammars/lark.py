@@ -21,7 +21,7 @@ from handrail.engine.assertions import enclose, looks_outside
 from handrail.engine.charset import char_range
 from handrail.engine.expression import Expression
 from handrail.engine.laziness import stop_early
-from handrail.engine.operators import chars, literal, shortest_matches
+from handrail.engine.operators import chars, literal
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING, TEMPLATE_USES
 
@@ -35,7 +35,7 @@ _ESCAPE: Final = r'\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\\"nrtf])
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _DECIMAL: Final = r"([0-9]+\.[0-9]*|\.[0-9]+)"
 _FLOAT: Final = rf"([0-9]+[eE][+-]?[0-9]+|{_DECIMAL}([eE][+-]?[0-9]+)?)"
-_COMMON: Final = {
+COMMON_TERMINALS: Final = {
     "DIGIT": "[0-9]",
     "HEXDIGIT": "[0-9a-fA-F]",
     "INT": "[0-9]+",
@@ -96,9 +96,7 @@ class LarkReader(Notation):
         for name, language in languages.items():
             if name in self._named_by_rules:
                 self._rules[name] = Terminal(self._closed(language, self._defined_at[name]))
-        ignored = [
-            self._closed(_language(term, languages), at) for term, at in self._ignored
-        ]
+        ignored = [self._closed(_language(term, languages), at) for term, at in self._ignored]
         return Grammar(self._rules, "start", ignored)
 
     def _statement(self) -> None:
@@ -162,9 +160,9 @@ class LarkReader(Notation):
             names.append(self.expect("name", "a terminal"))
         alias = self.expect("name", "a name") if len(names) == 1 and self.take("->") else None
         for name in names:
-            if name.text not in _COMMON:
+            if name.text not in COMMON_TERMINALS:
                 self.fail(name, f"`common` has no {name.text}")
-            self._define(alias or name, Terminal(RegexReader(_COMMON[name.text]).read()), "")
+            self._define(alias or name, Terminal(RegexReader(COMMON_TERMINALS[name.text]).read()), "")
 
     def series(self, depth: int) -> Term:
         term = super().series(depth)

@@ -96,7 +96,7 @@ _FORMATS: Final = {
     ),
     "uuid": (f"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}", "", UNBOUNDED),
     "json-pointer": (_POINTER, "", UNBOUNDED),
-    "relative-json-pointer": (rf"(0|[1-9]\d{{0,8}})(#|{_POINTER})", r"\d.*", UNBOUNDED),
+    "relative-json-pointer": (rf"(0|[1-9]{{1,8}}0?)(#|{_POINTER})", r"\d.*", UNBOUNDED),
     "regex": (_regex(3), ".*", UNBOUNDED),
 }
 

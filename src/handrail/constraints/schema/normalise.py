@@ -111,10 +111,20 @@ class _Pass:
 
     def _narrow(self, values: Values, parts: list[Node]) -> Values:
         """Complements come last, when the most is known and so the least of them survives."""
-        for part in parts:
-            if not isinstance(part, Not | OneOf):
+        pending, seen = parts[::-1], set(parts)
+        complements: list[Node] = []
+        while pending:
+            part = pending.pop()
+            if isinstance(part, Not | OneOf):
+                complements.append(part)
+            elif _has_complement(part) and (values is not EVERY_VALUE or pending or complements):
+                values = self._intersect(values, self._local(part)) if isinstance(part, Subschema) else values
+                inner = [operand for operand in reversed(part.operands()) if operand not in seen]
+                pending += inner
+                seen.update(inner)
+            else:
                 values = _NO_VALUES if part is UNSURE else self._intersect(values, self.values(part))
-        for part in parts:
+        for part in complements:
             if isinstance(part, Not):
                 values = self._exclude(values, part.members[0])
             elif isinstance(part, OneOf):
@@ -215,3 +225,10 @@ class _Pass:
 
 def _unless_empty(rule: Rule) -> list[Rule]:
     return NO_RULES if rule.is_plainly_empty() else [rule]
+
+
+def _has_complement(node: Node) -> bool:
+    """Whether it is a conjunction with a `not` or `oneOf` among its own parts."""
+    return isinstance(node, Subschema | AllOf) and any(
+        isinstance(part, Not | OneOf) for part in node.operands()
+    )

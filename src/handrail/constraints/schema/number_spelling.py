@@ -8,6 +8,8 @@ from fractions import Fraction
 from math import gcd
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.regex_syntax import parse_regex
 from handrail.constraints.schema.numbers import Number, NumberRule, exact
 from handrail.engine.cache import charge, shared
@@ -33,7 +35,9 @@ _DIGIT: Final = parse_regex("[0-9]")
 _POINT: Final = literal(".")
 _MINUS: Final = literal("-")
 _MORE_DIGITS: Final = repeat(_DIGIT, 0, DIGIT_RUN - 1)
-_ZEROS: Final = repeat(literal("0"), 0, DIGIT_RUN)
+_LISTED_ZEROS: Final = 2  # a model that is refused its number would otherwise pad a listed one on and on
+_ZERO: Final = literal("0")
+_ZEROS: Final = repeat(_ZERO, 0, DIGIT_RUN)
 _ZERO_FRACTION: Final = parse_regex(rf"(\.0{{1,{DIGIT_RUN}}})?")
 _FRACTION: Final = optional(sequence([_POINT, _DIGIT, _MORE_DIGITS]))
 _NOT_ALL_ZEROS: Final = parse_regex(f"0{{0,{DIGIT_RUN - 1}}}[1-9][0-9]{{0,{DIGIT_RUN - 1}}}")
@@ -141,7 +145,7 @@ def _plain(low: _Bound, high: _Bound | None, has_fraction: bool) -> Expression:
 
 def _exponents(low: int, high: int) -> Expression:
     options: list[Expression] = []
-    padding = repeat(literal("0"), 0, 2)
+    padding = repeat(_ZERO, 0, 2)
     for sign, least, most in ((optional(literal("+")), max(low, 0), high), (_MINUS, max(-high, 0), -low)):
         if least <= most:
             options.append(
@@ -198,6 +202,7 @@ def _magnitudes(rule: NumberRule, sign: int) -> Expression:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Multiple(Expression):
     """Plain decimals that, moved `scale` places left, are whole multiples of `divisor`.
 
@@ -264,12 +269,11 @@ def _spell_rule(rule: NumberRule) -> Expression:
     return found
 
 
-def spell_values(texts: list[str]) -> Expression:
-    """Every spelling without an exponent of these canonical ones."""
+def spell_values(texts: list[str], zeros: int = DIGIT_RUN) -> Expression:
+    """These canonical spellings, each with up to this many needless zeros after its point."""
     whole = one_of([text for text in texts if "." not in text] + (["-0"] if "0" in texts else []))
-    return either(
-        [concat(whole, _ZERO_FRACTION), concat(one_of([text for text in texts if "." in text]), _ZEROS)]
-    )
+    padded = concat(whole, optional(concat(_POINT, repeat(_ZERO, 1, zeros))))
+    return either([padded, concat(one_of([text for text in texts if "." in text]), repeat(_ZERO, 0, zeros))])
 
 
 def spell_numbers(rules: list[NumberRule]) -> Expression:
@@ -283,5 +287,5 @@ def spell_numbers(rules: list[NumberRule]) -> Expression:
         else:
             options.append(_spell_rule(rule))
     if integers or others:
-        options += [one_of(integers), spell_values(others)]
+        options += [one_of(integers), spell_values(others, _LISTED_ZEROS)]
     return either(options)

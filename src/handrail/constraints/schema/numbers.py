@@ -7,6 +7,8 @@ from fractions import Fraction
 from math import ceil, floor, gcd, lcm
 from typing import Any, Final, final
 
+from mypy_extensions import mypyc_attr
+
 Number = int | Fraction
 """Whole values are always `int`, which is much the faster."""
 
@@ -24,6 +26,7 @@ def _common_multiple(first: Number, second: Number) -> Number:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class NumberRule:
     """An interval's multiples of `step` (0 for any number) that are multiples of none of `avoided`.
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.schema import nodes
 from handrail.constraints.schema.number_spelling import CANONICAL, spell_numbers
 from handrail.constraints.schema.policy import Policy, distinct_string_size
@@ -37,6 +39,7 @@ def has_scalar(values: Values, policy: Policy) -> bool:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Scalars:
     """`bare` begin where the value does; `quoted` begins after the opening quote."""
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.constraints.regex_syntax import parse_ecma_search
 from handrail.constraints.schema.formats import is_format, possibly_valid, surely_valid
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
@@ -12,6 +14,7 @@ from handrail.engine.words import is_text, one_of
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Strings:
     """A regular language, kept as sorted `words` while it is a list.
 

@@ -18,6 +18,7 @@ from handrail.generation.backend import Logits, Query, Tokens
 from handrail.generation.transformers.prefix_tree import PrefixTree, Slots
 
 IDLE_CACHE_BYTES = 1 << 30  # kept for prefixes that no running job is using
+IDLE_CACHE_TOKENS = 4096  # so that a small model's memory levels off soon, too
 MAX_PASS_TOKENS = 1024  # longer prompts are read in pieces, which bounds activations and masks
 # One more attention call costs about as much as this many needless query-key pairs.
 _CALL_COST_CPU = 2_000
@@ -142,7 +143,8 @@ class TreeRunner:
         except BaseException:
             self.forget()  # some slots were promised and never written
             raise
-        self._tree.end_pass(IDLE_CACHE_BYTES // sum(store[0].nbytes for store in self._stores))
+        slot_bytes = sum(store[0].nbytes for store in self._stores)
+        self._tree.end_pass(min(IDLE_CACHE_TOKENS, IDLE_CACHE_BYTES // slot_bytes))
         return [np.stack([rows[slot] for slot in slots.tolist()]) for slots in wanted]
 
     def _plan(self, queries: Sequence[Query]) -> tuple[list[_Run], list[Slots]]:

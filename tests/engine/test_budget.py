@@ -1,0 +1,63 @@
+import json
+import random
+
+import pytest
+
+import handrail as hr
+from tests.oracles import END, VOCAB, after, allowed, vocabulary, walk
+
+ROOMS = {"type": "array", "items": {"enum": ["hall", "attic", "den"]}, "uniqueItems": True}
+
+
+def test_a_budget_that_is_too_small_names_one_that_would_do():
+    constraint = hr.choice(["xyzxyz"])
+    with pytest.raises(hr.BudgetError, match="in 2 tokens; 3 would do") as raised:
+        constraint.matcher(VOCAB, max_tokens=2)
+    assert allowed(constraint.matcher(VOCAB, max_tokens=raised.value.needed)) == [VOCAB.tokens.index(b"xyz")]
+
+
+def test_the_last_token_of_the_budget_is_an_end_token():
+    matcher = after(hr.text(), "abc", max_tokens=4)
+    assert allowed(matcher) == [END] and matcher.is_budget_binding
+    assert ord("d") in allowed(matcher.without_budget())
+    matcher.rollback(1)
+    assert ord("d") in allowed(matcher)
+
+
+def test_a_distant_limit_changes_no_mask():
+    constraint, text = hr.json_schema({"properties": {"a": ROOMS}}), '{"a": ["den", "hall"], "b": [1.5, {}]}'
+    for length in range(len(text)):
+        matcher = after(constraint, text[:length], max_tokens=10_000)
+        assert allowed(matcher) == allowed(matcher.without_budget()) and not matcher.is_budget_binding
+
+
+def test_a_unique_list_can_go_on_while_there_is_room():
+    matcher = after(hr.json_schema(ROOMS), '["hall', max_tokens=20)
+    assert VOCAB.tokens.index(b'","') in allowed(matcher)
+
+
+def test_a_completion_steps_round_a_repeated_item():
+    item = {"properties": {"a": {"type": "boolean"}}, "required": ["a"], "type": "object"}
+    item["additionalProperties"] = False
+    constraint = hr.json_schema({"type": "array", "items": item, "minItems": 2, "uniqueItems": True})
+    assert json.loads(constraint.matcher(VOCAB).completion()) == [{"a": True}, {"a": False}]
+
+
+def test_a_vocabulary_without_single_bytes_is_searched():
+    vocab = hr.Vocabulary([b'{"r":', b"7", b"}", b" ", b""], eos_ids=[4])
+    constraint = hr.json_schema(
+        {"properties": {"r": {"type": "integer"}}, "required": ["r"], "type": "object"}
+    )
+    assert allowed(constraint.matcher(vocab, max_tokens=4), vocab) == [0]
+    with pytest.raises(hr.BudgetError, match="4 would do"):
+        constraint.matcher(vocab, max_tokens=3)
+    with pytest.raises(hr.BudgetError, match="can spell"):
+        hr.choice(["x"]).matcher(vocab, max_tokens=9)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_banned_ids_and_special_markers_fit_the_budget(seed):
+    vocab = vocabulary(specials=["</think>"])
+    constraint = (hr.text(until="</think>") + hr.json_schema({"const": "ab"})) & hr.ban(tokens=[ord("a")])
+    text = walk(constraint, random.Random(seed), vocab, max_tokens=6)
+    assert text is None or text.endswith('"ab"')
