@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 
-from handrail.engine.search import Finder
+from handrail.engine.search import Finders
 from handrail.guards.checks import Check
 from handrail.guards.redaction import Cut, Redactor
 from handrail.guards.review import require_text
@@ -21,11 +21,8 @@ class Holdback:
         self._length = 0
         self._released: list[str] = []
         self._redactor = Redactor(self._read)
-        self._finders = [
-            (check.rule, detector, Finder(detector.search))
-            for check in watched or ()
-            for detector in check.detectors
-        ]
+        self._detectors = [(check.rule, detector) for check in watched or () for detector in check.detectors]
+        self._finders = Finders([detector.search for _, detector in self._detectors])
         # Nothing from this offset on is released before the verdict.
         self._barrier = 0 if watched is None else None
 
@@ -61,15 +58,14 @@ class Holdback:
 
     def _scan(self, chunk: str) -> int:
         """Gives the offset up to which the text's fate is known."""
-        limit = self._length
-        for rule, detector, finder in self._finders:
-            matches = finder.feed(chunk)
-            limit = min(limit, finder.undecided)
-            for start, end in detector.confirm(self._read, matches) if matches else ():
+        for index, matches in self._finders.feed(chunk):
+            rule, detector = self._detectors[index]
+            for start, end in detector.confirm(self._read, matches):
                 if rule.action == "redact" and not rule.judge:
                     self._redactor.add(Cut(start, end, rule.replacement))
                 elif self._barrier is None or start < self._barrier:
                     self._barrier = start
+        limit = self._finders.undecided
         return limit if self._barrier is None else min(limit, self._barrier)
 
     def _read(self, start: int, end: int) -> str:
