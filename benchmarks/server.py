@@ -16,7 +16,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from shutil import copyfileobj
 from statistics import median
+from threading import Thread
 from time import perf_counter, sleep
 from typing import Any
 
@@ -49,14 +51,16 @@ def serving() -> Iterator[tuple[str, psutil.Process]]:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             url = next(line.split()[-1] for line in process.stderr if line.startswith("serving at"))
+            # A full pipe would block the server at its next line of log.
+            Thread(target=copyfileobj, args=[process.stderr, sys.stderr], daemon=True).start()
             yield url, psutil.Process(process.pid)
         finally:
             process.terminate()
-            print(process.stderr.read(), end="", file=sys.stderr)
+            process.wait()
 
 
 def connect(url: str) -> openai.AsyncOpenAI:
-    return openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
+    return openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, timeout=90)
 
 
 def request(prompt: str, schema: Any = None, **fields: Any) -> dict[str, Any]:
@@ -232,6 +236,7 @@ def main() -> None:
     )
     parser.add_argument("measure", choices=["overhead", "throughput", "load"])
     measure = parser.parse_args().measure
+    sys.stdout.reconfigure(line_buffering=True)
     with serving() as server:
         if measure == "overhead":
             overhead(*server)
