@@ -153,7 +153,7 @@ def test_a_clean_reply_keeps_its_logprobs(guarded, stream):
 
 @pytest.fixture(scope="module")
 def preventing():
-    with serving(guard=Guard([REDACT, Rule(name="no-z", phrases=["Z"], action="prevent")])) as running:
+    with serving(guard=Guard([REDACT, Rule(name="no-z", regex="Z", action="prevent")])) as running:
         yield running
 
 
