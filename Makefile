@@ -38,7 +38,8 @@ build: .venv/built
 	@echo "Installing the dependencies into .venv." >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet 'pip>=25.1' >&2
-	@$(BIN)/pip install --quiet --retries 0 --timeout 10 --extra-index-url $(TORCH_INDEX) '$(TORCH)' >&2
+	@$(BIN)/pip install --quiet '$(TORCH)+cpu' >/dev/null 2>&1 \
+		|| $(BIN)/pip install --quiet --index-url $(TORCH_INDEX) '$(TORCH)' >&2
 	@$(BIN)/pip install --quiet --group dev '$(TORCH)' >&2
 	@touch $@
 

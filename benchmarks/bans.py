@@ -16,24 +16,16 @@ from typing import Any
 import numpy as np
 
 import handrail as hr
-from benchmarks.engines import Cursor, Handrail, Start
+from benchmarks.engines import Handrail
 from benchmarks.replay import Case, Instance, run
 from benchmarks.report import print_table
 from benchmarks.vocabularies import llama3
 
 
 class Banning(Handrail):
-    def compile(self, kind: str, source: Any) -> Start:
+    def build(self, kind: str, source: Any) -> hr.Constraint:
         ban = hr.ban(source)
-        constraint = hr.json_schema({"type": "string"}) & ban if kind == "json_schema" else ban
-
-        def start() -> Cursor:
-            matcher = constraint.matcher(self.vocabulary)
-            return Cursor(
-                partial(matcher.fill_mask, self.bitmask, 0), matcher.advance, lambda: matcher.is_complete
-            )
-
-        return start
+        return hr.json_schema({"type": "string"}) & ban if kind == "json_schema" else ban
 
 
 def main() -> None:

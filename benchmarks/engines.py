@@ -60,9 +60,12 @@ class Handrail(Engine):
     refusals = (ConstraintError,)
     advance_follows_mask = True
 
-    def __init__(self, tokenizer: Tokenizer, key_order: str = "declared") -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, key_order: str = "declared", max_tokens: int | None = None
+    ) -> None:
         super().__init__(tokenizer)
         self.key_order = key_order
+        self.max_tokens = max_tokens
 
     def build_vocabulary(self, tokenizer: Tokenizer) -> Any:
         return self.library.Vocabulary.from_tokenizer(tokenizer.native)
@@ -76,7 +79,7 @@ class Handrail(Engine):
         constraint = self.build(kind, source)
 
         def start() -> Cursor:
-            matcher = constraint.matcher(self.vocabulary)
+            matcher = constraint.matcher(self.vocabulary, self.max_tokens)
             fill_mask = partial(matcher.fill_mask, self.bitmask, 0)
             return Cursor(fill_mask, matcher.advance, lambda: matcher.is_complete)
 

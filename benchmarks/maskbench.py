@@ -68,7 +68,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--key-order", choices=["declared", "any"], default="declared", help="Handrail's policy"
     )
+    parser.add_argument("--max-tokens", type=int, help="also run Handrail under this budget")
     parser.add_argument("--timeout", type=float, default=30, help="seconds an engine may spend on one schema")
+    parser.add_argument("--chart", type=Path, help="draw the headline figures to this image")
     parser.add_argument("--failures", type=Path, help="write Handrail's failures here, as JSON Lines")
     arguments = parser.parse_args()
     if not arguments.corpus.is_file():
@@ -88,7 +90,10 @@ def main() -> None:
     runs = {
         name: run(partial(engines[name], tokenizer), cases, arguments.timeout) for name in arguments.engines
     }
-    print_report(cases, runs)
+    if arguments.max_tokens:
+        budgeted = partial(engines["handrail"], tokenizer, max_tokens=arguments.max_tokens)
+        runs["handrail with a budget"] = run(budgeted, cases, arguments.timeout)
+    print_report(cases, runs, arguments.chart)
     if arguments.failures:
         write_failures(arguments.failures, cases, runs["handrail"], tokenizer.table.tokens)
 

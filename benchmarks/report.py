@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def print_table(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:
     print()
 
 
-def print_report(cases: Sequence[Case], runs: Mapping[str, Run]) -> None:
+def print_report(cases: Sequence[Case], runs: Mapping[str, Run], chart: Path | None = None) -> None:
     print_table(f"{len(cases)} cases", {name: _coverage(cases, run) for name, run in runs.items()})
     verdicts = [{run.outcomes[index].verdict for run in runs.values()} for index in range(len(cases))]
     common = [index for index, verdict in enumerate(verdicts) if verdict == {"passed"}]
@@ -29,6 +30,8 @@ def print_report(cases: Sequence[Case], runs: Mapping[str, Run]) -> None:
         print("No timings: there is no case with instances that every engine passes.")
         return
     timings = {name: _timings(run, common) for name, run in runs.items()}
+    if chart:
+        _draw(chart, cases, runs, timings)
     cells = {
         name: {label: f"{value:,.1f}" for label, value in column.items()} for name, column in timings.items()
     }
@@ -66,3 +69,32 @@ def _timings(run: Run, indices: list[int]) -> dict[str, float]:
         "first mask p99, µs": np.percentile(first_masks, 99),
         "vocabulary, ms": run.vocabulary_seconds * 1e3,
     }
+
+
+def _draw(
+    path: Path, cases: Sequence[Case], runs: Mapping[str, Run], timings: Mapping[str, Mapping[str, float]]
+) -> None:
+    from matplotlib.figure import Figure
+
+    passed = [
+        100 * sum(outcome.verdict == "passed" for outcome in run.outcomes) / len(cases)
+        for run in runs.values()
+    ]
+    panels = {"schemas passed, %": passed}
+    panels |= {
+        label: [column[label] for column in timings.values()]
+        for label in ("step mean, µs", "first mask median, µs")
+    }
+    figure = Figure(figsize=(9, 0.6 + 0.35 * len(runs)), layout="constrained")
+    colours = ["#1f6f5c" if name == "handrail" else "#a9b0b8" for name in runs]
+    for axes, (title, values) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
+        axes.bar_label(
+            axes.barh(list(runs), values, color=colours),
+            [f"{value:,.1f}".removesuffix(".0") if value < 100 else f"{value:,.0f}" for value in values],
+            padding=3,
+        )
+        axes.set(xticks=[], xlim=(0, 1.25 * max(values)), ylim=(len(runs) - 0.5, -0.5))
+        axes.set_title(title, loc="left", fontsize=10)
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    figure.savefig(path, dpi=130)

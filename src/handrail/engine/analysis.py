@@ -94,7 +94,7 @@ def count_up_to(start: Expression, limit: int) -> int:
     return matched
 
 
-def _reachable(start: Expression) -> list[Expression]:
+def reachable(start: Expression) -> list[Expression]:
     """Every live state from here on, or none if they are many."""
     states, seen = [start], {start.id}
     for state in states:
@@ -113,7 +113,7 @@ def is_open(start: Expression) -> bool:
         return start is ANYTHING
     found = _IS_OPEN.get(start.id)
     if found is None:
-        states = _reachable(start)
+        states = reachable(start)
         found = bool(states) and all(state.live_targets() for state in states)
         charge(100)
         for state in states if found else [start]:
@@ -126,7 +126,9 @@ def longest_finish(start: Expression) -> int:
     if isinstance(start, Sized) and (start.low <= 1 or start.inner.loop() is start.alphabet):
         return min(start.max_length, max(start.low, longest_finish(start.inner) + 1))
     if not start.is_plain and start.longest_finish == UNBOUNDED:
-        states = _reachable(start)
+        start.longest_finish = start.finish_bound()
+    if not start.is_plain and start.longest_finish == UNBOUNDED:
+        states = reachable(start)
         longest = max([state.shortest() for state in states]) if states else UNBOUNDED - 1
         for state in states or [start]:
             state.longest_finish = min(state.longest_finish, longest)
@@ -135,7 +137,7 @@ def longest_finish(start: Expression) -> int:
 
 def extenders(start: Expression) -> CharSet:
     """The characters that make any match into a longer one."""
-    states = _reachable(start)
+    states = reachable(start)
     found = ALL_CHARS if states else NO_CHARS
     for state in states:
         if state.accepting:

@@ -68,6 +68,10 @@ class Expression(Memoising):
         """Whether only the length of a text decides if it matches."""
         return False
 
+    def finish_bound(self) -> int:
+        """`longest_finish` where that follows from the parts, or `UNBOUNDED`."""
+        return UNBOUNDED
+
     def alternatives(self) -> tuple[Expression, ...]:
         """The members of a union. A search follows each alone, which takes fewer states."""
         return (self,)

@@ -6,10 +6,10 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.engine.analysis import example, live_chars
+from handrail.engine.analysis import example, live_chars, longest_finish, reachable
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import Partition
-from handrail.engine.expression import EMPTY, NOTHING, UNKNOWN, Expression
+from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
 from handrail.engine.operators import ANYTHING, STATE_BYTES
 from handrail.engine.phrases import Clean
 
@@ -72,6 +72,13 @@ class Filtered(Expression):
         if length < 0:
             return length
         return length if length < _TRIED_LENGTH and self._passes(self.clean, self.inner) else UNKNOWN
+
+    def finish_bound(self) -> int:
+        states = [] if self.inner.is_any_text() else reachable(self.inner)
+        is_free = bool(states) and all(self.can_escape(state) or not state.live_targets() for state in states)
+        if is_free or (self.inner.is_any_text() and isinstance(self.clean, Clean)):
+            return longest_finish(self.inner) + 1
+        return UNBOUNDED - 1  # its own states are too many to explore
 
     def _passes(self, clean: Expression, inner: Expression) -> bool:
         end = clean.after_text(example(inner))

@@ -46,7 +46,8 @@ class RegularPart(Part):
         return UNBOUNDED if lexeme is None else len(lexeme.endings()[0][0])
 
     def bound(self) -> int:
-        return self.size() if self.ban is None else UNBOUNDED >> 10  # a ban's state may force a longer text
+        lexeme = None if self.ban is None else self.lexeme(0)  # a ban's state may force a longer text
+        return self.size() if lexeme is None else lexeme.longest_ending()
 
 
 @final

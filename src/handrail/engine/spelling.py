@@ -29,7 +29,7 @@ def lead_byte(code: i64) -> i64:
 
 
 def spell(text: str, is_quoted: bool) -> bytes:
-    if not is_quoted:
+    if not is_quoted or (text.isprintable() and '"' not in text and "\\" not in text):
         return text.encode()
     return b"".join(
         [

@@ -11,13 +11,19 @@ from handrail.engine.charset import CODE_END, CharSet, char_ranges
 _LAST_CASED_PLANE_END: Final = 0x20000
 
 
-def _every_char(stop: int) -> str:
-    text: str = np.arange(stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+def _text_of(codes: Any) -> str:
+    text: str = np.asarray(codes, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
     return text
 
 
 def _matching(runs: Any) -> CharSet:
-    return char_ranges([(match.start(), match.end() - 1) for match in runs.finditer(_every_char(CODE_END))])
+    """Past plane 3, all but the start of plane 14 is unassigned or private, so samples stand for it."""
+    samples = [plane << 16 | offset for plane in range(4, 17) for offset in (0, 0xFFFE)] + list(
+        range(0xE0001, 0xE1001)
+    )
+    codes = np.concatenate([np.arange(0x40000), sorted(samples), [CODE_END]])
+    spans = [match.span() for match in runs.finditer(_text_of(codes[:-1]))]
+    return char_ranges([(int(codes[start]), int(codes[stop]) - 1) for start, stop in spans])
 
 
 @cache
@@ -49,7 +55,7 @@ def fold(code: int) -> int:
 def case_families() -> dict[int, list[int]]:
     """Each folded character that has other cases, with all of them."""
     families: dict[int, list[int]] = {}
-    text = _every_char(_LAST_CASED_PLANE_END)
+    text = _text_of(np.arange(_LAST_CASED_PLANE_END))
     for start in range(0, len(text), 64):
         block = text[start : start + 64]
         if block.lower() != block or block.upper() != block:

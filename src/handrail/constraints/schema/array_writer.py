@@ -7,7 +7,7 @@ from typing import final
 from mypy_extensions import mypyc_attr
 
 from handrail.constraints.schema.array_plans import ArrayPlan, Counts
-from handrail.constraints.schema.nodes import Node
+from handrail.constraints.schema.nodes import Node, conjunction, negation
 from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.unique import NOTHING_SEEN, Recorder, Seen, begin_unseen
 from handrail.constraints.schema.writer import Container, Writer
@@ -29,16 +29,24 @@ class ArrayWriter(Container):
         marks = self.writer.policy.punctuation(depth)
         out.emit(marks.open_array, Items(self, 0, self.plan.start, NOTHING_SEEN, then, depth, marks))
 
+    def member_nodes(self) -> list[Node]:
+        rule = self.plan.rule
+        found = rule.prefix[: rule.high] + ([rule.rest] if rule.high > len(rule.prefix) else [])
+        for entry in rule.contains:
+            sides = [entry.node] if entry.high == UNBOUNDED else [entry.node, negation(entry.node)]
+            found += [conjunction(node, side) for node in found for side in sides]
+        return found
+
     def bound(self, index: int) -> int:
         """Enough for any one more item, and then for whatever the array still needs."""
         plan, rule, sizer = self.plan, self.plan.rule, self.writer.sizer
-        if rule.contains:
-            return UNBOUNDED >> 10  # no quick bound: such arrays are always costed in full
         if self._bound < 0:
-            sizes = [sizer.size(node) for node in rule.prefix + [rule.rest]]
-            self._bound = (
-                plan.size(0, (), sizer) + 1 + max([size for size in sizes if size < UNBOUNDED] + [0])
+            counted = (
+                plan.uniform_from + rule.low + sum([entry.low for entry in rule.contains])
+                if rule.contains
+                else 0
             )
+            self._bound = plan.size(0, plan.start, sizer) + (counted + 1) * (self.largest_member() + 1)
         node = rule.node_at(index)
         return self._bound + (
             sizer.distinct_size(node, index) if rule.is_unique and sizer.is_live(node) else 0

@@ -189,13 +189,11 @@ class ObjectPlan:
         text = len(spell(self.names[index], True)) if sizer.measures else 0
         return text + _PUNCTUATION + sizer.size(node)
 
+    def other_key_size(self, region: Region) -> int:
+        return distinct_string_size(region.keys, len(self.names) + self.rule.low + len(self.rule.witnesses))
+
     def other_size(self, region: Region, node: Node, sizer: Sizer) -> int:
-        rivals = len(self.names) + self.rule.low + len(self.rule.witnesses)
-        return (
-            (distinct_string_size(region.keys, rivals) if sizer.measures else 0)
-            + _PUNCTUATION
-            + sizer.size(node)
-        )
+        return (self.other_key_size(region) if sizer.measures else 0) + _PUNCTUATION + sizer.size(node)
 
     def size(self, tally: Tally, sizer: Sizer) -> int:
         """The size of a way to finish the object, or `UNBOUNDED` if there is none."""

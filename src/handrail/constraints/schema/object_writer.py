@@ -7,7 +7,7 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.constraints.schema.nodes import Node
+from handrail.constraints.schema.nodes import Node, conjunction
 from handrail.constraints.schema.object_plans import ObjectPlan, Tally, indices
 from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.writer import Container, ValueStart, Writer
@@ -155,20 +155,27 @@ class ObjectWriter(Container):
             self._blocks[key] = lexeme
         return lexeme
 
+    def member_nodes(self) -> list[Node]:
+        found = self.plan.nodes + [region.node for region in self.plan.regions()]
+        for _, wanted in self.plan.rule.witnesses:
+            found = list(dict.fromkeys(found + [conjunction(node, wanted) for node in found]))
+        return found
+
     def bound(self) -> int:
         """Enough for any one more member, and then for whatever the object still needs."""
         if self._bound < 0:
             plan, rule, sizer = self.plan, self.plan.rule, self.writer.sizer
-            wanted = [node for _, node in rule.witnesses]
-            sizes = [plan.name_size(index, node, sizer) for index, node in enumerate(plan.nodes)]
-            sizes += [plan.other_size(region, region.node, sizer) for region in plan.regions()]
-            sizes = [size for size in sizes if size < UNBOUNDED]
-            if wanted:
-                self._bound = UNBOUNDED >> 10  # no quick bound: such objects are always costed in full
-            elif rule.implies or rule.low:
-                self._bound = 1 + sum(sizes) + (rule.low + 1) * max(sizes + [0])
+            keys = [6 * len(name) for name in plan.names] + [
+                plan.other_key_size(region) for region in plan.regions()
+            ]
+            member = max(keys + [0]) + 4 + self.largest_member()
+            if rule.implies or rule.low or rule.witnesses:
+                forced = (
+                    len(rule.required) + sum([len(needs) for _, needs in rule.implies]) + len(rule.witnesses)
+                )
+                self._bound = 1 + (forced + rule.low + 1) * member
             else:
-                self._bound = plan.size(plan.start, sizer) + max(sizes + [0])
+                self._bound = plan.size(plan.start, sizer) + member
         return self._bound
 
 

@@ -7,7 +7,7 @@ from typing import final
 from handrail.constraints.schema.array_writer import ArrayWriter
 from handrail.constraints.schema.arrays import ArrayRule
 from handrail.constraints.schema.liveness import Catalogue
-from handrail.constraints.schema.nodes import Node, Rule, conjunction, negation
+from handrail.constraints.schema.nodes import Node, Rule
 from handrail.constraints.schema.object_writer import ObjectWriter
 from handrail.constraints.schema.objects import ObjectRule
 from handrail.constraints.schema.writer import Container, Writer
@@ -65,7 +65,7 @@ class JsonPart(Part):
         for node in pending:
             for container in self.writer.choices(node).containers:
                 rule = container.rule
-                members = self._item_nodes(rule) if isinstance(rule, ArrayRule) else self._value_nodes(rule)
+                members = container.member_nodes()
                 if (
                     container.is_checked()
                     or not self._looks_ahead(rule, members)
@@ -75,20 +75,6 @@ class JsonPart(Part):
                 pending += [member for member in dict.fromkeys(members) if member not in seen]
                 seen.update(members)
         return True
-
-    def _item_nodes(self, rule: ArrayRule) -> list[Node]:
-        found = rule.prefix[: rule.high] + ([rule.rest] if rule.high > len(rule.prefix) else [])
-        for entry in rule.contains:
-            sides = [entry.node] if entry.high == UNBOUNDED else [entry.node, negation(entry.node)]
-            found += [conjunction(node, side) for node in found for side in sides]
-        return found
-
-    def _value_nodes(self, rule: Rule) -> list[Node]:
-        plan = self.writer.catalogue.object_plan(rule)
-        found = plan.nodes + [region.node for region in plan.regions()]
-        for _, wanted in plan.rule.witnesses:
-            found = list(dict.fromkeys(found + [conjunction(node, wanted) for node in found]))
-        return found
 
     def _looks_ahead(self, rule: Rule, members: list[Node]) -> bool:
         """Whether the rule's plan knows exactly what can still be finished."""

@@ -56,6 +56,7 @@ class Scalars:
         words = values.strings.words
         self._words = words if words is None or policy.ban is None else list(filter(policy.permits, words))
         self._strings = policy.clean(values.strings.sure()) if words is None else None
+        self._quoted_size = -1
         self.quoted: Lexeme | None = None
         if self._strings is not None:
             self.quoted = quoted_lexeme(self._strings)
@@ -68,7 +69,10 @@ class Scalars:
         return self._strings
 
     def quoted_size(self) -> int:
-        return UNBOUNDED if self.quoted is None else min([len(data) for data, _ in self.quoted.endings()])
+        if self._quoted_size < 0:
+            endings = [] if self.quoted is None else self.quoted.endings()
+            self._quoted_size = min([len(data) for data, _ in endings] + [UNBOUNDED])
+        return self._quoted_size
 
     def size(self) -> int:
         return min(

@@ -11,6 +11,7 @@ from handrail.constraints.schema.nodes import Node, Rule
 from handrail.constraints.schema.policy import QUOTE_MARK
 from handrail.constraints.schema.scalars import Scalars
 from handrail.constraints.schema.validate import meets, read_value
+from handrail.engine.expression import UNBOUNDED
 from handrail.engine.threads import Continuation, Expansion, Fork, Trail
 from handrail.errors import LimitError
 from handrail.limits import OUTPUT_NESTING
@@ -52,6 +53,14 @@ class Container:
     def is_checked(self) -> bool:
         """Whether the whole value is tested as it closes."""
         raise NotImplementedError
+
+    def member_nodes(self) -> list[Node]:
+        """Every node that one of its members can be written by."""
+        raise NotImplementedError
+
+    def largest_member(self) -> int:
+        sizes = [self.writer.sizer.size(node) for node in self.member_nodes()]
+        return max([size for size in sizes if size < UNBOUNDED] + [0])
 
     def open(self, then: Continuation, depth: int, out: Expansion) -> None:
         raise NotImplementedError
