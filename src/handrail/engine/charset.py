@@ -38,7 +38,7 @@ class CharSet:
     def union(self, other: CharSet) -> CharSet:
         if self is other or other.is_empty:
             return self
-        return other if self.is_empty else _combine(self, other, _OR)
+        return other if self.is_empty or other is ALL_CHARS else _combine(self, other, _OR)
 
     def intersect(self, other: CharSet) -> CharSet:
         return self if self is other else _combine(self, other, _AND)

@@ -61,8 +61,11 @@ class Lexeme:
         """The groups of `next_bytes`, or more."""
         return 0
 
-    def takes_any(self, groups: i64, length: i64) -> bool:
-        """True only if it takes all well-formed text of these groups and up to this many bytes."""
+    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+        """True only if it takes all well-formed text of these groups and up to this many bytes.
+
+        `is_wide` says that many tokens ride on the answer, so it is worth some work.
+        """
         return False
 
     def loop_groups(self) -> i64:

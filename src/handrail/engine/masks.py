@@ -8,7 +8,7 @@ from librt.vecs import append, extend, vec
 from mypy_extensions import i32, mypyc_attr
 
 from handrail.engine.bitmasks import has_token, set_token, set_tokens, tokens_in
-from handrail.engine.cache import charge, paired
+from handrail.engine.cache import charge, new_id, paired
 from handrail.engine.machine import Machine
 from handrail.engine.scanner import Scanner, Union
 from handrail.engine.threads import Continuation, State, Thread, Trail, too_much_work
@@ -93,7 +93,7 @@ class MaskBuilder:
             frontier, state, is_doubtful = self._deferred.pop()
             self._scan(frontier, state, is_doubtful, 0)
         large: list[Piece] = []
-        for piece in _distinct(self._pieces):
+        for piece in self._pieces if len(self._pieces) <= 16 else _distinct(self._pieces, 0):
             if len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
                 large.append(piece)
             else:
@@ -145,7 +145,9 @@ class MaskBuilder:
         self.needed_room = min(needed_room, 0)
         self._follow(frontier, then, tag, False, depth)
         if self._gaps == gaps:
-            pieces = tuple(_distinct(self._pieces[first:]))
+            pieces = tuple(_distinct(self._pieces, first))
+            del self._pieces[first:]
+            self._pieces.extend(pieces)
             charge(200 + 8 * len(pieces))
             if then.summaries is None:
                 then.summaries = {}
@@ -183,5 +185,13 @@ class MaskBuilder:
                     self.add_token(token)
 
 
-def _distinct(pieces: list[Piece]) -> list[Piece]:
-    return pieces if len(pieces) <= 16 else list(dict.fromkeys(pieces))
+def _distinct(pieces: list[Piece], first: int) -> list[Piece]:
+    """Those from `first` on, each once. Another thread's stamp can at worst let a repeat through."""
+    stamp = new_id()
+    found: list[Piece] = []
+    for index in range(first, len(pieces)):
+        piece = pieces[index]
+        if piece.stamp != stamp:
+            piece.stamp = stamp
+            found.append(piece)
+    return found

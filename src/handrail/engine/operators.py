@@ -155,6 +155,7 @@ class Either(Expression):
             low, high = min(low, option.min_length), max(high, option.max_length)
         super().__init__(accepting, low, high, alphabet, is_plain)
         self.options = tuple(options)
+        self._has_live_option = False  # known sooner than the shortest of them all
         if is_plain:
             self.longest_finish = max([option.longest_finish for option in options])
         for option in options:
@@ -167,6 +168,14 @@ class Either(Expression):
 
     def derive(self, code: int) -> Expression:
         return either([option.after(code) for option in self.options])
+
+    def is_live(self) -> bool:
+        if self.known_shortest != UNKNOWN:
+            return self.known_shortest != DEAD
+        if not self._has_live_option and not any(option.is_live() for option in self.options):
+            self.known_shortest = DEAD
+        self._has_live_option = self.known_shortest != DEAD
+        return self._has_live_option
 
     def alternatives(self) -> tuple[Expression, ...]:
         return self.options

@@ -14,6 +14,7 @@ from handrail.engine.groups import groups_of, groups_within
 from handrail.engine.operators import Sized
 
 _STATES: Final = 160
+_FEW_CHARACTERS: Final = 16
 _TYPICAL_TOKEN: Final = 12
 # Roughly how much of a vocabulary each kind of character opens up.
 _WEIGHTS: Final = [(int(groups_of(kind)), weight) for kind, weight in
@@ -97,6 +98,10 @@ def find_stretch(start: Expression, usable: CharSet) -> Stretch | None:
 
 
 def explore_stretch(start: Expression, usable: CharSet) -> Stretch | None:
+    if (
+        not start.is_plain and start.alphabet.size <= _FEW_CHARACTERS
+    ):  # a walk is short, and each state a search
+        return None
     key = paired(start.id, usable.id)
     if key in _STRETCHES:
         return _STRETCHES[key]

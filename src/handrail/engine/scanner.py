@@ -17,7 +17,7 @@ from handrail.engine.bitmasks import (
     zeros,
 )
 from handrail.engine.cache import new_id, paired
-from handrail.engine.charset import ASCII, CharSet
+from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
 from handrail.engine.groups import ALL_GROUPS, GROUP, NO_OUTLOOK, Outlook, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
 from handrail.engine.operators import chars, repeat
@@ -82,6 +82,12 @@ class Walk:
             for at in range(low, high):
                 self._visit(state, labels[at], i64(nodes[at]) if len(nodes) else at, on_run)
 
+    def _take(self, start: i64, stop: i64) -> None:
+        if stop - start == 1:
+            self.tokens = append(self.tokens, self.trie.ids[start])
+        else:
+            self.tokens = extend(self.tokens, self.trie.ids[start:stop])
+
     def _visit(self, parent: Lexeme, byte: i64, node: i64, on_run: bool) -> None:
         trie = self.trie
         if on_run:
@@ -89,21 +95,21 @@ class Walk:
             is_covered = on_run and trie.groups_below[node] & self._detours == 0
             if is_covered and i64(trie.reach[node]) <= self._covered_length:
                 return
+        below = trie.groups_below[node]
+        start, stop = i64(trie.start[node]), i64(trie.stop[node])
+        may_take_all = self.takes_stretches and byte & 0xC0 != 0x80
+        is_wide = stop - start >= _WIDE_SUBTREE
+        if may_take_all and parent.takes_any(GROUP[byte] | below, i64(trie.reach[node]), is_wide):
+            self._take(start, stop)
+            return
         state = parent.step(byte)
         if state is None:
             return
-        below = trie.groups_below[node]
-        start, stop = i64(trie.start[node]), i64(trie.stop[node])
         takes_all = below == 0 or (state is parent and below & ~state.loop_groups() == 0)
-        if not takes_all and stop - start >= _WIDE_SUBTREE and self.takes_stretches:
-            takes_all = state.takes_any(below, i64(trie.reach[node]))
         if not takes_all:
             stop = i64(trie.own_stop[node])
         if start < stop and self.keeps(state):
-            if stop - start == 1:
-                self.tokens = append(self.tokens, trie.ids[start])
-            else:
-                self.tokens = extend(self.tokens, trie.ids[start:stop])
+            self._take(start, stop)
         if takes_all:
             return
         if state.accepting and self.outlook.first != 0 and below & self.outlook.beyond(state.loop_groups()):
@@ -157,6 +163,7 @@ class Scanner:
         self._dense: dict[tuple[int, int], vec[i32]] = {}
         self._spells_ascii: dict[frozenset[int], bool] = {}
         self._size = 0
+        self._run_tokens(Run(ALL_CHARS, trie.longest, True, 0, 0))  # nearly every constraint needs these
 
     def is_special(self, token: i64) -> bool:
         return self.spellings[token].startswith(SPECIAL_MARK)

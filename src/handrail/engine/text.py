@@ -192,16 +192,19 @@ class Text(CharLexeme):
             self._loop_groups = groups_within(self.expression.loop().intersect(self._raw()))
         return max(self._loop_groups, 0)
 
-    def takes_any(self, groups: i64, length: i64) -> bool:
-        if isinstance(self.expression, Clean):
-            return groups & ~free_groups(self._raw()) == 0 and self.expression.is_safe_from(groups)
+    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+        expression = self.expression
         if self._free_length < 0:
-            stretch = (
-                None if isinstance(self.expression, Filtered) else find_stretch(self.expression, self._raw())
-            )
-            self._free_groups = 0 if stretch is None else free_groups(stretch.members)
-            self._free_length = 0 if stretch is None else stretch.length
-        return groups & ~self._free_groups == 0 and length <= self._free_length
+            if expression.is_direct:
+                self._free_groups = free_groups(self._raw()) if isinstance(expression, Clean) else 0
+                self._free_length = UNBOUNDED
+            elif is_wide:
+                stretch = find_stretch(expression, self._raw())
+                self._free_groups = 0 if stretch is None else free_groups(stretch.members)
+                self._free_length = 0 if stretch is None else stretch.length
+        if groups & ~self._free_groups != 0 or length > self._free_length:
+            return False
+        return not isinstance(expression, Clean) or expression.is_safe_from(groups)
 
     def _raw(self) -> CharSet:
         return UNESCAPED if self.is_quoted else ALL_CHARS
@@ -213,14 +216,14 @@ class Text(CharLexeme):
         if not isinstance(expression, Clean):
             stretch = find_stretch(expression, self._raw())
             return None if stretch is None else self._run_along(stretch)
-        if not (self.is_quoted or expression.begun):
+        if not (self.is_quoted or expression.begun or expression.is_pending):
             return None
         run = self._run_along(Stretch(self._raw(), UNBOUNDED, True, (ANYTHING,)))
         if self.is_quoted:
             run.sieve = text_lexeme(expression)
         else:
             run.exits = TEXT_GROUPS
-            run.sieve = self._without_phrases(expression)
+            run.sieve = self._simpler(expression)
             run.cuts = self._cuts(trie, expression)
         return run
 
@@ -242,19 +245,25 @@ class Text(CharLexeme):
         run.sieve = text_lexeme(product.clean)
         return run
 
-    def _without_phrases(self, clean: Clean) -> Text:
-        return self._like(clean.phrases.state([], clean.is_in_word, clean.is_pending)) or self
+    def _simpler(self, clean: Clean) -> Text:
+        """This state less the phrases under way, or if there are none, less the one that is pending."""
+        return (
+            self._like(clean.phrases.state([], clean.is_in_word, clean.is_pending and bool(clean.begun)))
+            or self
+        )
 
     def _cuts(self, trie: Trie, clean: Clean) -> list[int]:
         """The trie nodes at which a phrase under way becomes a banned one."""
         needed = BOUNDARY_GROUPS if clean.phrases.checks_end else TEXT_GROUPS
         cuts: list[int] = []
-        pending: list[tuple[int, Lexeme, Lexeme]] = [(0, self, self._without_phrases(clean))]
+        pending: list[tuple[int, Lexeme, Lexeme]] = [(0, self, self._simpler(clean))]
         while pending:
             node, state, plain = pending.pop()
-            for byte in state.watched_bytes(plain) if isinstance(state, Text) else state.next_bytes():
-                child = trie.child(node, byte)
-                if child == 0 or (GROUP[byte] | trie.groups_below[child]) & needed == 0:
+            is_wide = trie.first_child[node + 1] - trie.first_child[node] > 8
+            watched = state.watched_bytes(plain) if is_wide and isinstance(state, Text) else EVERY_BYTE
+            for child in trie.children(node, watched):
+                byte = trie.labels[child]
+                if (GROUP[byte] | trie.groups_below[child]) & needed == 0:
                     continue
                 target, plain_target = state.step(byte), plain.step(byte)
                 if plain_target is not None and target is not plain_target:
@@ -304,7 +313,7 @@ class Text(CharLexeme):
             if near._cut_in[0] != trie.id:
                 near._cut_in = (trie.id, bool(near._cuts(trie, clean)))
             if not near._cut_in[1]:
-                return near._without_phrases(clean)
+                return near._simpler(clean)
         return near
 
     def has_tags(self) -> bool:

@@ -109,6 +109,12 @@ class Trie:
         found = find_label(self.labels, i64(self.first_child[node]), high, byte)
         return found if found < high and self.labels[found] == byte else 0
 
+    def children(self, node: i64, labels: bytes) -> list[int]:
+        """The children with these labels; all of them if that is every byte."""
+        if len(labels) == 256:
+            return list(range(self.first_child[node], self.first_child[node + 1]))
+        return [child for child in [int(self.child(node, label)) for label in labels] if child]
+
     def frontier_below(self, parents: vec[i32]) -> Frontier:
         keys: list[int] = []
         for parent in parents:
@@ -183,4 +189,5 @@ class Piece:
         self.sparse = sparse
         self.exits = exits
         self.is_empty = len(dense) == 0 and len(sparse) == 0
+        self.stamp = 0
         self.id: i64 = 0  # given once the scanner keeps it

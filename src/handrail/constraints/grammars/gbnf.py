@@ -10,11 +10,11 @@ from handrail.engine.charset import char_ranges
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.operators import ANY_CHAR, chars, literal
 
-_SYNTAX: Final = r"""(?sx)
+_SYNTAX: Final = re.compile(r"""(?sx)
     (?P<skip>\s+|\#[^\n]*) | (?P<number>[0-9]+(?=\s*[,}])) | (?P<name>[A-Za-z0-9_-]+)
   | (?P<mark>::=|[|()?*+{},.])
   | (?P<string>"(?:[^"\\]|\\.)*+") | (?P<class>\[(?:[^\]\\]|\\.)*+\]) | (?P<token>!?<[^>\s]*>) | (?P<stray>.)
-"""
+""")
 _CHARACTER: Final = r"(?s)\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\?."
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t"}
 
@@ -22,7 +22,7 @@ _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t"}
 @final
 class GbnfReader(Notation):
     def __init__(self, source: str) -> None:
-        super().__init__(source, re.compile(_SYNTAX))
+        super().__init__(source, _SYNTAX)
 
     def read(self) -> Grammar:
         rules: dict[str, Term] = {}

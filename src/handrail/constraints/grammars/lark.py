@@ -21,16 +21,17 @@ from handrail.engine.assertions import enclose, looks_outside
 from handrail.engine.charset import char_range
 from handrail.engine.expression import Expression
 from handrail.engine.laziness import stop_early
-from handrail.engine.operators import chars, literal
+from handrail.engine.operators import chars
+from handrail.engine.words import one_of
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING, TEMPLATE_USES
 
-_SYNTAX: Final = r"""(?x)
+_SYNTAX: Final = re.compile(r"""(?x)
     (?P<skip>[^\S\n]+|(?://|\#)[^\n]*|\\[^\S\n]*\n|\n(?=(?:\s|(?://|\#)[^\n]*+)*+\|))
   | (?P<newline>\n(?:\s|(?://|\#)[^\n]*+)*+) | (?P<name>[A-Za-z_][A-Za-z0-9_]*) | (?P<number>-?[0-9]+)
   | (?P<mark>->|\.\.|%[a-z]+|[|()\[\]{}?*+~:,.!]) | (?P<string>"(?:[^"\\\n]|\\.)*+"i?)
   | (?P<regex>/(?:[^/\\]|\\[\s\S])++/[imslux]*) | (?P<stray>.)
-"""
+""")
 _ESCAPE: Final = r'\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\\"nrtf])'
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _DECIMAL: Final = r"([0-9]+\.[0-9]*|\.[0-9]+)"
@@ -71,7 +72,7 @@ def _is_terminal(name: str) -> bool:
 @final
 class LarkReader(Notation):
     def __init__(self, source: str) -> None:
-        super().__init__(source, re.compile(_SYNTAX))
+        super().__init__(source, _SYNTAX)
         self._rules: dict[str, Term] = {}
         self._terminals: dict[str, Term] = {}
         self._defined_at: dict[str, Token] = {}
@@ -215,7 +216,7 @@ class LarkReader(Notation):
             term = (
                 self._regex(token, re.escape(text), "i")
                 if token.text.endswith("i")
-                else Terminal(literal(text))
+                else Terminal(one_of([text]))
             )
             self._strings[token.text] = term
         return term

@@ -27,7 +27,7 @@ from handrail.constraints.schema.objects import EVERY_OBJECT, ObjectRule, read_o
 from handrail.constraints.schema.strings import EVERY_STRING, NO_STRING, Strings, read_strings
 from handrail.constraints.schema.values import EVERY_VALUE, NO_RULES, OF_TYPES, Values, enumerated, unite
 
-ALTERNATIVES: Final = 48
+ALTERNATIVES: Final = 24
 """How far one rule is multiplied out. Past this, the rest is checked when the value closes."""
 _WITNESSES: Final = 5
 _PROBE_DEPTH: Final = 40

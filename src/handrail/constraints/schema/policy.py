@@ -14,6 +14,7 @@ from handrail.engine.lexeme import Lexeme, literal_lexeme
 from handrail.engine.operators import ANYTHING
 from handrail.engine.spelling import widest_spelling
 from handrail.engine.text import live_lexeme
+from handrail.limits import OUTPUT_NESTING
 
 FLEXIBLE: Final = -1
 COMPACT: Final = -2
@@ -68,7 +69,7 @@ class Policy:
     def punctuation(self, depth: int) -> Punctuation:
         """For the container that is `depth` deep, the outermost being 1."""
         if self.indent < 0:  # few distinct limits on indentation, so that scans are shared
-            depth = 8 if depth <= 8 else 1 << (depth - 1).bit_length()
+            depth = 8 if depth <= 8 else 32 if depth <= 32 else 256 if depth <= 256 else OUTPUT_NESTING
         key = depth * 1024 + self.indent
         found = _PUNCTUATION.get(key)
         if found is None:
