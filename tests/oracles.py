@@ -12,8 +12,8 @@ _WORDS = r"""
     10 12 00 123 true false null tr ue ull true,true \" \\ \n \u \u00 \u0061 \u0061" 0061 61" \ud83d \ude00
     \u00e9 é éa é" ß 日 日本 😀 —
 """.split()  # noqa: SIM905
-_SPACED = [", ", ": ", '": "', '", "', " a", " ab", " ab ", "a b", "ab.", "b ", "  ", "\n  ", ",\n", " {", " }"]
-_BYTES = [b"\xe6\x97", b"\x97\xa5", b"\xa5a", b'\xa9"', b"a\xc3", b"\xf0\x9f", b"\x98\x80", b"\xe2\x80", b"ab", b""]
+_SPACED = ', |: |": "|", "| a| ab| ab |a b|ab.|b |  |\n  |,\n| {| }'.split("|")  # noqa: SIM905
+_BYTES = b'\xe6\x97|\x97\xa5|\xa5a|\xa9"|a\xc3|\xf0\x9f|\x98\x80|\xe2\x80|ab|'.split(b"|")
 AWKWARD = [text.encode() for text in _WORDS + _SPACED] + _BYTES
 
 

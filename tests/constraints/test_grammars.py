@@ -57,7 +57,8 @@ def test_lark_notation(source, valid, invalid):
 
 
 def test_gbnf_notation():
-    source = 'root ::= (\r\n  item ws # note\r\n){2,} .\r\nitem ::= [^a-y\\n] | "(" root ")"\r\nws ::= | " " ws\r\n'
+    source = "root ::= (\r\n  item ws # note\r\n){2,} .\r\n"
+    source += 'item ::= [^a-y\\n] | "(" root ")"\r\nws ::= | " " ws\r\n'
     constraint = hr.grammar(source, syntax="gbnf")
     assert constraint.matches("z  (zz\n)!") and not constraint.matches("z!") and not constraint.matches("az!")
 

@@ -71,7 +71,7 @@ class TokenClasses:
     """Tokens by the ASCII groups they hold and by length, to give `[a-z]{1,12}` without a walk."""
 
     def __init__(self, spellings: list[bytes]) -> None:
-        padding = [0] * (-len(spellings) % 32)
+        padding = (0, -len(spellings) % 32)
         groups, lengths = vec[i64](), vec[i32]()
         for data in spellings:
             held: i64 = 0
@@ -82,8 +82,8 @@ class TokenClasses:
                 if byte & 0xC0 != 0x80:
                     length += 1
             groups, lengths = append(groups, held), append(lengths, length)
-        held_groups = np.append(_array(groups), padding).astype(np.int64)
-        self._lengths = np.append(_array(lengths), padding).astype(np.int32)
+        held_groups = np.pad(_array(groups), padding)
+        self._lengths = np.pad(_array(lengths), padding)
         self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
         self._up_to: dict[int, Any] = {}
         self.ascii_only = vec[i32](_pack((held_groups >> ASCII_GROUP_COUNT == 0) & (held_groups != 0)))

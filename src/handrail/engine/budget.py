@@ -12,14 +12,13 @@ from typing import Final, final
 from mypy_extensions import mypyc_attr
 
 from handrail.engine.cache import new_id
-from handrail.engine.completion import along, complete, ways_on
+from handrail.engine.completion import Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.groups import NO_OUTLOOK
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder, Summary
 from handrail.engine.scanner import Scanner, Walk
-from handrail.engine.text import LONGEST_CHARACTER
 from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 
@@ -40,6 +39,7 @@ class Budget:
         self.has_every_byte = scanner.spells_ascii(banned)
         self.searches_tokens = not self.has_every_byte and len(scanner.spellings) <= _SEARCHED_VOCABULARY
         self.narrowed: dict[tuple[Frontier, int, int], Piece] = {}
+        self._known: Known = {}
         self._costs: dict[object, int] = {}
 
     def room(self, trail: Trail) -> int:
@@ -47,8 +47,9 @@ class Budget:
         return self.limit - 1 - trail.token_count
 
     def trim(self) -> None:
-        if len(self._costs) + 100 * len(self.narrowed) > _MEMO_ENTRIES:
+        if len(self._costs) + len(self._known) + 100 * len(self.narrowed) > _MEMO_ENTRIES:
             self._costs = {}
+            self._known = {}
             self.narrowed = {}
 
     def text_cost(self, data: bytes) -> int:
@@ -64,12 +65,8 @@ class Budget:
         if cost is None:
             start = Trail(None, b"", self.machine.expand(then, tag))
             start.offset = UNBOUNDED
-            end = complete(self.machine, start)
-            cost = (
-                UNBOUNDED
-                if end is None
-                else self.text_cost(end.text_since(start.offset) or b"") + _margin(end)
-            )
+            rest = self._known.get((then, tag)) or complete(self.machine, start, self._known)
+            cost = UNBOUNDED if rest is None else self.text_cost(rest.text) + rest.margin
             self._costs[then, tag] = cost
         return cost
 
@@ -82,40 +79,40 @@ class Budget:
         return best
 
     def witness(self, trail: Trail) -> list[int] | None:
-        """The fewest tokens found that finish from here, last first."""
+        """Tokens that finish from here, last first: the first way found that fits, or else the shortest."""
         if trail.state.is_complete:
             return []
-        found = [
-            trail.witness,
-            self._tokens_to(complete(self.machine, trail), trail),
-            self._by_cost(trail, trail),
-        ]
-        if self.searches_tokens and found[1] is None and not self._fits(found, trail):
+        found = [trail.witness]
+        if not self._fits(found, trail):
+            found.append(self._tokens_after(b"", trail))
+        if not self._fits(found, trail):
+            found.append(self._by_cost(trail))
+        if not self._fits(found, trail) and self.searches_tokens and found[1] is None:
             found.append(self._search(trail))
         if not self._fits(found, trail):
-            found += [self._by_cost(alone, trail) for alone in _unmerged(trail)]
+            found += [self._by_cost(alone) for alone in _unmerged(trail)]
         known = [tokens for tokens in found if tokens is not None]
         return min(known, key=len) if known else None
 
     def _fits(self, found: list[list[int] | None], trail: Trail) -> bool:
         return any(tokens is not None and len(tokens) <= self.room(trail) for tokens in found)
 
-    def _tokens_to(self, end: Trail | None, start: Trail) -> list[int] | None:
-        data = None if end is None else end.text_since(start.offset)
-        tokens = None if data is None else self.scanner.trie.encode(data, self.banned)
+    def _tokens_after(self, data: bytes, trail: Trail) -> list[int] | None:
+        """The tokens of `data`, which led to `trail`, and of a completion from there."""
+        rest = complete(self.machine, trail)
+        tokens = None if rest is None else self.scanner.trie.encode(data + rest.text, self.banned)
         return None if tokens is None else tokens[::-1]
 
-    def _by_cost(self, trail: Trail, start: Trail) -> list[int] | None:
+    def _by_cost(self, trail: Trail) -> list[int] | None:
         """The completion that the mask before this trail counted on."""
-        best: Trail | None = None
+        best: tuple[bytes, Trail] | None = None
         least = UNBOUNDED
         for thread in trail.state.threads:
             cost, data = self.cheapest(thread.lexeme, thread.then)
-            if data and cost < least:
-                following = along(self.machine, trail, thread, data)
-                if following is not None:
-                    best, least = following, cost
-        return None if best is None else self._tokens_to(complete(self.machine, best), start)
+            following = along(self.machine, trail, thread, data) if data and cost < least else None
+            if following is not None:
+                best, least = (data, following), cost
+        return None if best is None else self._tokens_after(best[0], best[1])
 
     def _search(self, start: Trail) -> list[int] | None:
         paths: list[tuple[Trail, list[int]]] = [(start, [])]
@@ -227,13 +224,3 @@ class BudgetedMaskBuilder(MaskBuilder):
             if witness and len(witness) <= self._room + 1:
                 self.add_token(witness[-1])
             self._budget.trim()
-
-
-def _margin(end: Trail | None) -> int:
-    """For a completion made without the text before it: how much longer that text could make it."""
-    margin = 0
-    while end is not None:
-        if not end.data and end.parent is not None and end.state.threads[0].then.reads_text:
-            margin += max(end.state.threads[0].lexeme.longest_ending() - LONGEST_CHARACTER, 0) + 2
-        end = end.parent
-    return margin

@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import Final, final
 
 from handrail.engine.machine import Machine
-from handrail.engine.threads import State, Thread, Trail
+from handrail.engine.text import LONGEST_CHARACTER
+from handrail.engine.threads import Continuation, State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
 
 _RETREATS: Final = 1_000
+_NO_TAG: Final = -1
+_REMEMBERED_WAYS: Final = 1_000  # each keeps all the text after it
 _LEXEMES: Final = 1_000_000
 _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -17,8 +20,9 @@ _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRS
 class Way:
     """Bytes to read on one thread, and the size of all that is then left."""
 
-    def __init__(self, thread: Thread, data: bytes, size: int) -> None:
+    def __init__(self, thread: Thread, data: bytes, tag: int, size: int) -> None:
         self.thread = thread
+        self.tag = tag
         self.data = data
         self.size = size
 
@@ -26,7 +30,7 @@ class Way:
 def ways_on(state: State) -> list[Way]:
     """Each thread's endings, the smallest last."""
     ways = [
-        Way(thread, data, (1 if data.startswith(SPECIAL_MARK) else len(data)) + thread.then.size(tag))
+        Way(thread, data, tag, (1 if data.startswith(SPECIAL_MARK) else len(data)) + thread.then.size(tag))
         for thread in state.threads
         if not thread.lexeme.accepting  # what follows such a thread is already among the others
         for data, tag in thread.lexeme.endings()
@@ -43,7 +47,7 @@ def _size_of(way: Way) -> int:
 def _detours(state: State) -> list[Way]:
     """Single letters and digits, for when the shortest value is refused, as a repeat may be."""
     return [
-        Way(thread, bytes([byte]), 0)
+        Way(thread, bytes([byte]), _NO_TAG, 0)
         for thread in state.threads
         for byte in reversed(_DETOUR_BYTES)
         if thread.lexeme.step(byte) is not None
@@ -55,37 +59,71 @@ def along(machine: Machine, trail: Trail, thread: Thread, data: bytes) -> Trail 
     return machine.consume(Trail(trail, b"", State((thread,), False)), data)
 
 
-def complete(machine: Machine, start: Trail) -> Trail | None:
-    """The end of a short completion. Only an inexact constraint can make it retreat, or fail."""
-    path: list[tuple[Trail, list[Way], Thread | None]] = []
-    taken: set[tuple[object, object]] = set()  # a thread met again on the path would be a loop
+@final
+class Completion:
+    """`margin` is how much longer the text before it, where that was not known, could make it."""
+
+    def __init__(self, text: bytes, margin: int) -> None:
+        self.text = text
+        self.margin = margin
+
+
+Known = dict[tuple[Continuation, int], Completion]
+"""What finishes the output after a continuation and tag, whatever the text before it."""
+
+
+def complete(machine: Machine, start: Trail, known: Known | None = None) -> Completion | None:
+    """A short completion. Only an inexact constraint can make it retreat, or fail."""
+    path: list[tuple[Trail, list[Way]]] = []
+    taken: list[Way] = []
+    threads: set[tuple[object, object]] = set()  # a thread met again on the path would be a loop
     detoured: set[Trail] = set()
     following: Trail | None = start
-    thread: Thread | None = None
     retreats = 0
     while retreats < _RETREATS and len(path) < _LEXEMES:
         if following is None:
             retreats += 1
-        elif following.state.is_complete:
-            return following
+            taken.pop()
         else:
-            path.append((following, ways_on(following.state), thread))
-            if thread is not None:
-                taken.add((thread.lexeme, thread.then))
-        while path and not path[-1][1]:
-            trail, ways, arrived_by = path[-1]
+            rest = known.get((taken[-1].thread.then, taken[-1].tag)) if known and taken else None
+            if rest is not None or following.state.is_complete:
+                return _join(taken, rest or Completion(b"", 0), known)
+            path.append((following, ways_on(following.state)))
+            if taken:
+                threads.add((taken[-1].thread.lexeme, taken[-1].thread.then))
+        while not path[-1][1]:
+            trail, ways = path[-1]
             if trail not in detoured:
                 detoured.add(trail)
                 ways += _detours(trail.state)
                 continue
             path.pop()
-            if arrived_by is not None:
-                taken.discard((arrived_by.lexeme, arrived_by.then))
-        if not path:
-            break
+            if not path:
+                return None
+            thread = taken.pop().thread
+            threads.discard((thread.lexeme, thread.then))
         way = path[-1][1].pop()
-        thread = way.thread
-        following = (
-            None if (thread.lexeme, thread.then) in taken else along(machine, path[-1][0], thread, way.data)
-        )
+        taken.append(way)
+        is_loop = (way.thread.lexeme, way.thread.then) in threads
+        following = None if is_loop else along(machine, path[-1][0], way.thread, way.data)
     return None
+
+
+def _join(ways: list[Way], rest: Completion, known: Known | None) -> Completion:
+    if known is None or len(ways) > _REMEMBERED_WAYS:
+        return Completion(
+            b"".join([way.data for way in ways]) + rest.text, rest.margin + sum(map(_margin, ways))
+        )
+    for way in reversed(ways):
+        if way.tag != _NO_TAG:
+            known[way.thread.then, way.tag] = rest
+        rest = Completion(way.data + rest.text, rest.margin + _margin(way))
+    return rest
+
+
+def _margin(way: Way) -> int:
+    return (
+        max(way.thread.lexeme.longest_ending() - LONGEST_CHARACTER, 0) + 2
+        if way.thread.then.reads_text
+        else 0
+    )

@@ -190,9 +190,8 @@ class Matcher:
 
     def completion(self) -> bytes | None:
         """A short text that finishes the output, with special tokens as their names."""
-        end = complete(self._machine, self._trail)
-        data = None if end is None else end.text_since(self._trail.offset)
-        return None if data is None else data.replace(SPECIAL_MARK, b"")
+        rest = complete(self._machine, self._trail)
+        return None if rest is None else rest.text.replace(SPECIAL_MARK, b"")
 
     def expected(self) -> str:
         """What can come next, in words."""

@@ -1,0 +1,51 @@
+"""The shortcuts that a scan takes only pay on a real vocabulary, so they are checked on one."""
+
+import random
+
+import pytest
+
+import handrail as hr
+from benchmarks.vocabularies import llama3
+from tests.oracles import after, allowed, brute_force, vocabulary
+
+STRING = hr.json_schema({"type": "string"})
+WORDS = ["the", "refund", "a", "money back", "naïve", "kiss", "не"]
+CASES = [
+    (STRING, '"'),
+    (STRING, '"\\u00'),
+    (hr.json_schema({"minLength": 2, "maxLength": 5}), '"a'),
+    (hr.json_schema({"pattern": r"^(\S+\s+){0,2}\S+$", "maxLength": 30}), '"a b'),
+    (hr.json_schema({"format": "uri", "pattern": "png$"}), '"https://a'),
+    (hr.json_schema({"properties": {"name": {"type": "string"}, "s": True}}), '{"'),
+    (hr.json_schema({"items": {"type": "string"}, "uniqueItems": True}), '["", "." ,"'),
+    (hr.regex(r"\p{L}{1,6}\d?"), "é"),
+    (hr.regex(r"[\w ]{0,300}") + STRING, "a"),
+    (hr.ban(WORDS), ""),
+    (hr.ban(WORDS), "a"),
+    (hr.ban(WORDS, match="substring", patterns=r"\d\d"), "ref"),
+    (STRING & hr.ban(WORDS), '"money'),
+    (hr.json_schema({"maxLength": 7}) & hr.ban(WORDS), '"th'),
+    ((hr.text(until="</think>") + STRING) & hr.ban(WORDS, match="prefix"), "ki"),
+    (hr.grammar('start: (N | S | "(" start ")" | "-" N)+\nN: /[a-z]+/\nS: /".*?"/\n%ignore " "'), "(ab"),
+]
+
+
+@pytest.fixture(scope="module")
+def llama():
+    """Llama 3's tokens, with every byte first so that `after` can feed text. The size is a multiple of 32."""
+    tokens = [bytes([byte]) for byte in range(256)] + [b""] + llama3().table.tokens[257:128_000]
+    return hr.Vocabulary(tokens, eos_ids=[256])
+
+
+@pytest.mark.model
+@pytest.mark.parametrize(("constraint", "text"), CASES, ids=lambda value: str(value)[:40])
+def test_masks_over_a_real_vocabulary(constraint, text, llama):
+    matcher = after(constraint, text, llama)
+    assert allowed(matcher, llama) == brute_force(matcher, llama)
+
+
+@pytest.mark.parametrize("padding", range(32))
+def test_any_size_of_vocabulary(padding):
+    vocab = vocabulary(["；\n", *random.Random(0).choices(["x", "é\t"], k=padding)])
+    matcher = after(STRING, '"', vocab)
+    assert allowed(matcher, vocab) == brute_force(matcher, vocab)
