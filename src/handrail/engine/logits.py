@@ -31,7 +31,7 @@ def allocate_mask(rows: int, vocabulary_size: int) -> Bitmask:
 def apply_mask(logits: Logits, bitmask: Bitmask | torch.Tensor) -> None:
     """Set each banned logit, and each column past the mask, to -inf in place.
 
-    Raises DeadEndError, with nothing changed, if a row has no allowed logit above -inf. A GPU is not waited
+    Raises DeadEndError if a row has no allowed logit above -inf. A GPU is not waited
     for, so there only an empty row of a mask in main memory is caught.
     """
     if _is_on_cpu(logits):
@@ -39,9 +39,9 @@ def apply_mask(logits: Logits, bitmask: Bitmask | torch.Tensor) -> None:
         _refuse(logits_cpu.dead_ends(scores, words))
         logits_cpu.mask(scores, words, scores)
         return
-    if _is_on_cpu(bitmask):
-        _refuse(np.flatnonzero(~_as_words(bitmask, logits).any(axis=1)).tolist())
     apply_mask_unchecked(logits, bitmask)
+    if _is_on_cpu(bitmask):  # Checked last, while the GPU works.
+        _refuse(np.flatnonzero(np.bitwise_or.reduce(_as_words(bitmask, logits), axis=1) == 0).tolist())
 
 
 def apply_mask_unchecked(logits: Logits, bitmask: Bitmask | torch.Tensor) -> None:

@@ -41,5 +41,5 @@ def _upload(bitmask: NDArray[np.int32] | torch.Tensor, device: torch.device) -> 
     # The caller may refill its mask while the transfer is queued. torch keeps this buffer until it is done.
     pinned = device.type == "cuda"
     staging = torch.empty(bitmask.shape, dtype=torch.int32, device="cpu", pin_memory=pinned)
-    staging.numpy()[...] = np.asarray(bitmask)
+    staging.copy_(torch.as_tensor(bitmask, device="cpu"))
     return staging.to(device, non_blocking=pinned)
