@@ -6,6 +6,7 @@ import pytest
 
 import handrail as hr
 from handrail.generation.model import Model
+from handrail.generation.options import Options
 from handrail.generation.table import END, TableBackend
 from tests.generation.tables import assert_drawn_from, random_table, scripted_model, table_model
 
@@ -21,6 +22,39 @@ REFUND = {
 def test_a_ban_backs_up_to_before_the_word(match):
     stream = table_model(REFUND).stream("", hr.ban("refund", match=match))
     assert "".join(stream) == stream.result.text == "A credit"
+
+
+def test_the_step_chosen_again_shows_what_the_ban_took_away():
+    result = table_model(REFUND).generate("", hr.ban("refund"))
+    clean = 0.3 + 0.7 * 0.01 + 0.7 * 0.99 * 0.01  # credit, refurbishment, refundable
+    assert [step.allowed_mass for step in result.steps] == pytest.approx([1, clean, 1], rel=1e-5)
+    step = result.steps[1]
+    assert (step.banned_choice.text, step.banned_choice.raw_probability) == (" ref", pytest.approx(0.7))
+    assert step.masked_probability == pytest.approx(0.3 / clean, rel=1e-5)
+    assert sum(each.masked_probability for each in step.candidates) == pytest.approx(1)
+    assert (result.fields[""].allowed_mass, result.fields[""].wanted) == (step.allowed_mass, " ref")
+
+
+def test_a_word_steered_round_can_make_the_model_abstain():
+    assert table_model(REFUND).generate("", hr.ban("refund"), min_mass=0.5).finish_reason == "abstained"
+
+
+def test_a_token_taken_again_does_not_lose_its_probability_twice():
+    model = table_model({"": {"ref": 1}, "ref": {"und": 0.6, "it": 0.4}})
+    result = model.generate("", hr.ban("refund"))
+    assert (result.text, result.allowed_mass) == ("refit", pytest.approx(0.4))
+    assert [step.banned_choice and step.banned_choice.text for step in result.steps] == [None, "und", None]
+
+
+def test_streamed_steps_show_what_the_ban_took_away():
+    model, heard = table_model(REFUND), []
+    batcher = model.batcher()
+    batcher.submit(
+        model.job("", hr.ban("refund"), Options(), on_delta=lambda delta: heard.extend(delta.steps))
+    )
+    while batcher.step():
+        pass
+    assert heard[1].banned_choice.text == " ref"
 
 
 def test_sampling_under_a_ban_gives_rare_words_no_more_than_their_share():
@@ -45,7 +79,9 @@ def test_a_dead_end_is_left_by_the_next_best_way():
     model = table_model(
         {"": {"a": 0.9, "b": 0.1}, "a": {"x": 1}, "ax": {"y": 1}, "b": {"x": 1}, "bx": {"z": 1}}
     )
-    assert model.generate("", hr.regex("[ab]xz")).text == "bxz"
+    result = model.generate("", hr.regex("[ab]xz"))
+    assert result.text == "bxz"
+    assert (result.allowed_mass, result.steps[0].banned_choice.text) == (pytest.approx(0.1), "a")
 
 
 def test_a_stream_that_would_have_to_take_text_back_raises_with_the_text_so_far():

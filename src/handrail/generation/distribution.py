@@ -92,15 +92,16 @@ class Distribution:
         scaled = self.log_probabilities.astype(np.float64) / temperature
         return scaled[self.token_ids] - log_sum_exp(scaled)
 
-    def summarise(self) -> Summary:
+    def summarise(self, discounts: Mapping[int, float] | None = None) -> Summary:
+        """Tokens in `discounts` count as refused, and keep only that share of their probability."""
+        discounts = discounts or {}
         count = max(self._options.candidates, MIN_CANDIDATES)
-        log_mass = log_sum_exp(self.scores)
+        log_mass = log_sum_exp(self._discounted(discounts) if discounts else self.scores)
         favourites = largest(self.log_probabilities[: self._vocabulary.size], count).tolist()
         favourites += self.token_ids[largest(self.scores, count)].tolist()
         possible = [each for each in dict.fromkeys(favourites) if self.log_probabilities[each] > -np.inf]
-        return Summary(
-            self._vocabulary, log_mass, tuple(self._candidate(each, log_mass) for each in possible)
-        )
+        candidates = tuple(self._candidate(each, log_mass, discounts) for each in possible)
+        return Summary(self._vocabulary, log_mass, candidates)
 
     def choose(self, noise: Floats | None, discounts: Mapping[int, float]) -> int:
         """The best allowed token or, given exponential noise for each token, a sampled one.
@@ -108,9 +109,7 @@ class Distribution:
         Sampling is a race in which each token's time is its noise over its probability. Two runs with the
         same noise therefore agree until one's winner is banned in the other.
         """
-        scores = self.scores.astype(np.float64)
-        for token_id, factor in discounts.items():
-            scores[self.token_ids == token_id] += math.log(factor) if factor else -math.inf
+        scores = self._discounted(discounts)
         best = int(scores.argmax())
         if scores[best] == -math.inf:
             raise DeadEndError("every allowed token leads to a dead end")
@@ -120,17 +119,28 @@ class Distribution:
             best = int((weights / (noise[self.token_ids] + 1e-30)).argmax())
         return int(self.token_ids[best])
 
-    def _candidate(self, token_id: int, log_mass: float) -> Candidate:
-        is_allowed = bool(int(self._bitmask[0, token_id >> 5]) >> (token_id & 31) & 1)
+    def _discounted(self, discounts: Mapping[int, float]) -> Floats:
+        scores = self.scores.astype(np.float64)
+        for token_id, factor in discounts.items():
+            scores[self.token_ids == token_id] += _log(factor)
+        return scores
+
+    def _candidate(self, token_id: int, log_mass: float, discounts: Mapping[int, float]) -> Candidate:
+        is_in_mask = bool(int(self._bitmask[0, token_id >> 5]) >> (token_id & 31) & 1)
+        share = discounts.get(token_id, 1.0) if is_in_mask else 0.0
         log_probability = float(self.log_probabilities[token_id])
         return Candidate(
             token_id,
             self._vocabulary.tokens[token_id],
             is_end=token_id in self._vocabulary.eos_ids,
-            is_allowed=is_allowed,
+            is_allowed=is_in_mask and token_id not in discounts,
             raw_probability=_probability(log_probability),
-            masked_probability=_probability(log_probability - log_mass) if is_allowed else 0.0,
+            masked_probability=_probability(log_probability + _log(share) - log_mass),
         )
+
+
+def _log(share: float) -> float:
+    return math.log(share) if share else -math.inf
 
 
 def _probability(log_probability: float) -> float:

@@ -99,7 +99,9 @@ def _measure(text: str, judged: Sequence[tuple[Step, list[Candidate]]]) -> Field
     )
     lowest, wanted = 1.0, None
     for step, alike in judged:
-        mass = step.allowed_mass + sum(each.raw_probability for each in alike if not each.is_allowed)
+        refused = [each for each in alike if not each.is_allowed]
+        lost = sum(each.raw_probability - each.masked_probability * step.allowed_mass for each in refused)
+        mass = step.allowed_mass + lost
         if mass < lowest:
             lowest = mass
             wanted = (

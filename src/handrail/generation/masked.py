@@ -34,7 +34,8 @@ class MaskedDecoder:
         self._reach = BAN_REACH if request.constraint.bans else 0
         if listener is not None and not request.constraint.is_exact:
             self._reach = DEAD_END_REACH
-        self._steps: list[Step] = []
+        self._steps: list[Step] = []  # under the mask alone, which is what backtracking reckons with
+        self._trace: list[Step] = []  # the same steps, less the probability that backtracking took away
         self._written: Tokens = ()
         self._data = b""
         self._fetched: dict[Tokens, Logits] = {}
@@ -47,18 +48,18 @@ class MaskedDecoder:
         while not self._matcher.is_finished and len(self._steps) < self._request.max_tokens:
             logits = yield from self._logits()
             try:
-                step = self._choose(logits)
+                step, traced = self._choose(logits)
             except DeadEndError:
                 self._leave_dead_end()
                 continue
             if self._leave_banned_word(step):
                 continue
-            self._take(step)
+            self._take(step, traced)
             if (stop_offset := self._find_stop(step)) is not None:
                 break
             self._release_settled()
         self._release(len(self._steps), stop_offset)
-        return conclude(self._request, self._steps, stop_offset)
+        return conclude(self._request, self._trace, stop_offset)
 
     def _logits(self) -> Job[Logits]:
         if self._written not in self._fetched:
@@ -68,7 +69,8 @@ class MaskedDecoder:
             self._fetched = {self._written + draft[:index]: row for index, row in enumerate(rows)}
         return self._fetched[self._written]
 
-    def _choose(self, logits: Logits) -> Step:
+    def _choose(self, logits: Logits) -> tuple[Step, Step]:
+        """The next step under the mask alone, and as the trace shows it."""
         distribution = Distribution(logits, self._matcher, self._request)
         if self._is_cornered(distribution.token_ids):
             raise DeadEndError
@@ -81,18 +83,23 @@ class MaskedDecoder:
             unlimited = Distribution(logits, self._matcher.without_budget(), self._request)
             is_forced_by_budget = unlimited.choose(noise, discounts) != token_id
         log_probability = float(distribution.log_probabilities[token_id])
-        return distribution.summarise().step(token_id, log_probability, is_forced_by_budget)
+        step = distribution.summarise().step(token_id, log_probability, is_forced_by_budget)
+        # What the token taken has lost shows at the steps after it, so here it counts in full.
+        if refused := {other: factor for other, factor in discounts.items() if other != token_id}:
+            return step, distribution.summarise(refused).step(token_id, log_probability, is_forced_by_budget)
+        return step, step
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: Step, traced: Step) -> None:
         self._matcher.advance(step.token_id)
         self._steps.append(step)
+        self._trace.append(traced)
         self._written += (step.token_id,)
         self._data += step.output
         self._longest = max(self._longest, len(self._steps))
 
     def _keep_only(self, count: int) -> None:
         self._matcher.rollback(len(self._steps) - count)
-        del self._steps[count:]
+        del self._steps[count:], self._trace[count:]
         self._written = self._written[:count]
         self._data = b"".join(step.output for step in self._steps)
 
@@ -154,6 +161,6 @@ class MaskedDecoder:
             return
         end = len(self._data) - sum(len(step.output) for step in self._steps[count:])
         text, used = codecs.utf_8_decode(self._data[:stop_offset][self._released_bytes : end])
-        self._listener(text, self._steps[self._released_steps : count])
+        self._listener(text, self._trace[self._released_steps : count])
         self._released_steps = count
         self._released_bytes += used

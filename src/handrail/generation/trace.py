@@ -38,5 +38,5 @@ class Step(Candidate):
 
     @property
     def banned_choice(self) -> Candidate | None:
-        """The model's own first choice, if the mask refused it."""
+        """The model's own first choice, if the mask or backtracking refused it."""
         return next((first for first in self.candidates[:1] if not first.is_allowed), None)
