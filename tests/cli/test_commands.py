@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import string
 import subprocess
@@ -125,6 +126,14 @@ def test_classify(run_cli):
 
 def test_control_characters_cannot_steer_a_terminal():
     assert printable("a\x1b[2J\r\x9b\tb\n") == "a\\u001b[2J\\u000d\\u009b\tb\n"
+
+
+def test_results_are_utf8_in_an_ascii_locale():
+    command = [sys.executable, "-c", "from handrail.cli import main; main()", "check", "--regex", "tea"]
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": ""}
+    done = subprocess.run(command, input="té".encode(), env=environment, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert "found 'é'" in done.stdout.decode()
 
 
 def test_version_says_whether_it_is_compiled_without_loading_torch():
