@@ -46,3 +46,9 @@ CACHE_BYTES: Final = 64 << 20
 
 TEMPLATE_USES: Final = 10_000
 """Uses of templates in one Lark grammar, those inside other templates included."""
+
+MARKER_CHARACTERS: Final = 256
+"""Characters in a marker that ends free text."""
+
+COMPOSED_PARTS: Final = 10_000
+"""Parts in one composition, counting each use of a part."""

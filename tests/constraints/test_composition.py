@@ -102,6 +102,7 @@ def test_token_ids_can_be_banned():
         (lambda: hr.choice([]), "at least one"),
         (lambda: hr.choice("yes"), "not one string"),
         (lambda: hr.choice(["\ud800"]), "surrogate"),
+        (lambda: hr.text(until="a" * 300), "MARKER_CHARACTERS"),
         (lambda: hr.ban(""), "cannot be empty"),
         (lambda: hr.ban(patterns="a*"), "matches the empty text"),
         (lambda: hr.repeat("a", 2, 1), "min <= max"),

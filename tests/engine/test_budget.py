@@ -61,3 +61,25 @@ def test_banned_ids_and_special_markers_fit_the_budget(seed):
     constraint = (hr.text(until="</think>") + hr.json_schema({"const": "ab"})) & hr.ban(tokens=[ord("a")])
     text = walk(constraint, random.Random(seed), vocab, max_tokens=6)
     assert text is None or text.endswith('"ab"')
+
+
+def test_matchers_with_and_without_a_budget_share_a_grammar():
+    constraint, token = hr.grammar('root ::= "(" root ")" | [ab]+', syntax="gbnf"), VOCAB.tokens.index(b"ab")
+    for max_tokens, tokens in [(5, [token]), (None, [token, ord("b")]), (2, [token])]:
+        matcher = constraint.matcher(VOCAB, max_tokens=max_tokens)
+        assert all(each in allowed(matcher) and matcher.advance(each) for each in tokens)
+    assert allowed(matcher) == [END]
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        hr.json_schema({"type": "string", "minLength": 10**6}),
+        hr.json_schema({"type": "array", "minItems": 10**5}),
+        hr.repeat(hr.json_schema({"type": "null"}), 10**9),
+        hr.regex("a{1000000000}"),
+    ],
+)
+def test_a_huge_minimum_is_refused_without_being_written_out(constraint):
+    with pytest.raises(hr.ConstraintError, match="would do|SOURCE_CHARACTERS"):
+        constraint.matcher(VOCAB, max_tokens=100)

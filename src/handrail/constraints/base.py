@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from handrail.engine.expected import describe_next
-from handrail.engine.expression import Expression
+from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
 from handrail.engine.machine import Machine
 from handrail.engine.matcher import Matcher, start_matcher
@@ -68,6 +68,7 @@ class Constraint:
     _special_names: frozenset[str] = frozenset()
     _banned_ids: frozenset[int] = frozenset()
     _depth = 0
+    _part_count = 1
     _begins_with_break = False  # no word runs on into it
     _is_json = False
 
@@ -110,7 +111,7 @@ class Constraint:
         banned = self._banned_ids and vocab.checked_ids(self._banned_ids, "the ban on tokens")
         if ends <= banned:
             raise VocabularyError("no end token is left: give eos_ids, and do not ban them all")
-        if max_tokens is not None and (max_tokens := operator.index(max_tokens)) < 0:
+        if max_tokens is not None and (max_tokens := min(operator.index(max_tokens), UNBOUNDED >> 12)) < 0:
             raise BudgetError("max_tokens cannot be negative")
         return start_matcher(vocab.scanner, self._machine(specials), ends - banned, banned, max_tokens)
 

@@ -16,7 +16,7 @@ from handrail.engine.operators import ANYTHING
 from handrail.engine.sequences import ChoicePart, RegularPart, RepeatPart, SequencePart
 from handrail.engine.threads import Part
 from handrail.errors import ConstraintError, LimitError
-from handrail.limits import LOGIC_NESTING, REPEAT_COUNT
+from handrail.limits import COMPOSED_PARTS, LOGIC_NESTING, REPEAT_COUNT
 
 Operand = Constraint | str
 Piece = tuple[Constraint, int, int]
@@ -34,6 +34,9 @@ class Composite(Constraint):
         self._special_names = frozenset().union(*(member._special_names for member in members))
         self._depth = 1 + max(member._depth for member in members)
         self._languages: dict[frozenset[str] | None, Expression | None] = {}
+        self._part_count = sum(member._part_count for member in members)
+        if self._part_count > COMPOSED_PARTS:
+            raise LimitError(f"a composition has over {COMPOSED_PARTS:,} parts (COMPOSED_PARTS)")
         if self._depth > LOGIC_NESTING:
             raise LimitError(f"constraints nest over {LOGIC_NESTING} deep (LOGIC_NESTING)")
         if not isinstance(self, AllOf) and any(member._banned_ids for member in members):

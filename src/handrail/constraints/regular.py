@@ -13,7 +13,8 @@ from handrail.engine.operators import ANYTHING, concat, literal, negate, sequenc
 from handrail.engine.sequences import CappedPart, ChoicePart, RegularPart, SequencePart, SpecialPart
 from handrail.engine.threads import Part
 from handrail.engine.words import one_of
-from handrail.errors import ConstraintError
+from handrail.errors import ConstraintError, LimitError
+from handrail.limits import MARKER_CHARACTERS
 
 _FLAG_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 
@@ -135,6 +136,8 @@ def text(until: str | Iterable[str] | None = None, max_tokens: int | None = None
     markers = [] if until is None else strings(until, "until")
     if until is not None and not (markers and all(markers)):
         raise ConstraintError("until cannot be empty")
+    if max(map(len, markers), default=0) > MARKER_CHARACTERS:
+        raise LimitError(f"a marker has over {MARKER_CHARACTERS} characters (MARKER_CHARACTERS)")
     if max_tokens is not None and not (isinstance(max_tokens, int) and max_tokens >= 1):
         raise ConstraintError("max_tokens must be a whole number, 1 or more")
     return FreeText(markers, max_tokens)

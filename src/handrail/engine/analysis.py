@@ -8,6 +8,8 @@ from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, Concat, Repeat, Sized
+from handrail.errors import LimitError
+from handrail.limits import SOURCE_CHARACTERS
 
 _PREFERRED: Final = [
     char_range(0x61, 0x7A),
@@ -44,8 +46,16 @@ def plainest(members: CharSet) -> tuple[int, int]:
     raise ValueError("the set is empty")
 
 
+def _pads(state: Sized) -> bool:
+    """Whether one character, repeated, makes up its least length."""
+    inner = state.inner
+    return inner.is_plain and not inner.is_direct and not inner.loop().is_empty
+
+
 def example(state: Expression) -> str:
     """A short match of a live expression."""
+    if state.min_length > SOURCE_CHARACTERS:
+        raise LimitError(f"the shortest output has over {SOURCE_CHARACTERS:,} characters (SOURCE_CHARACTERS)")
     text: list[str] = []
     visited: set[int] = set()  # lengths settled by different searches could otherwise lead in a circle
     while not state.accepting:
@@ -55,6 +65,9 @@ def example(state: Expression) -> str:
         elif isinstance(state, Repeat) and state.is_plain:
             text.append(example(state.body) * state.low)
             break
+        elif isinstance(state, Sized) and state.low > state.inner.shortest() and _pads(state):
+            padding = chr(plainest(state.inner.loop())[1]) * (state.low - state.inner.shortest())
+            return "".join(text) + padding + example(state.inner)
         else:
             visited.add(state.id)
             best = (UNBOUNDED + 1, 0, 0)

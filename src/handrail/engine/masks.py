@@ -139,7 +139,8 @@ class MaskBuilder:
         summary = None if then.summaries is None else then.summaries.get(key)
         if isinstance(summary, Summary) and self.can_use(summary):
             self._pieces.extend(summary.pieces)
-            self.needed_room = max(self.needed_room, summary.needed_room)
+            if self.needed_room >= 0:  # a builder that does not measure must not seem to
+                self.needed_room = max(self.needed_room, summary.needed_room)
             return
         gaps, first, needed_room = self._gaps, len(self._pieces), self.needed_room
         self.needed_room = min(needed_room, 0)

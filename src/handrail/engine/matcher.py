@@ -12,7 +12,6 @@ from handrail.engine.bitmasks import NO_TOKENS, clear_token, has_token, is_blank
 from handrail.engine.budget import Budget, BudgetedMaskBuilder
 from handrail.engine.completion import complete
 from handrail.engine.expected import describe_next
-from handrail.engine.expression import UNBOUNDED
 from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder, Plan
 from handrail.engine.scanner import Scanner
@@ -20,6 +19,8 @@ from handrail.engine.threads import State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
 from handrail.errors import BudgetError, DeadEndError, HandrailError
 
+_MOST_FORCED: Final = 1 << 16
+_WRITTEN_OUT: Final = 20_000  # bytes of a shortest output that are worth tokenising just to refuse a budget
 _WHOLE: Final = slice(None)
 _FINISHED: Final = State((), True)
 
@@ -185,8 +186,8 @@ class Matcher:
         return self.fork()
 
     def forced_bytes(self) -> bytes:
-        """The bytes that every valid output has next."""
-        return self._machine.forced_bytes(self._trail, UNBOUNDED).partition(SPECIAL_MARK)[0]
+        """The bytes that every valid output has next, up to 65,536 of them."""
+        return self._machine.forced_bytes(self._trail, _MOST_FORCED).partition(SPECIAL_MARK)[0]
 
     def completion(self) -> bytes | None:
         """A short text that finishes the output, with special tokens as their names."""
@@ -244,11 +245,16 @@ def start_matcher(
     budget = None
     if max_tokens is not None:
         budget = Budget(scanner, machine, max_tokens, rules.unusable)
+        if machine.part.size() > max(_WRITTEN_OUT, max_tokens * scanner.trie.longest):
+            raise _too_few(max_tokens, machine.part.bound() + 1)
         if not budget.has_every_byte or machine.part.bound() > budget.room(start):
             witness = start.witness = budget.witness(start)
             if witness is None:
                 raise BudgetError("found no valid output that this vocabulary can spell")
             if len(witness) >= max_tokens:
-                needed = len(witness) + 1
-                raise BudgetError(f"found no valid output in {max_tokens} tokens; {needed} would do", needed)
+                raise _too_few(max_tokens, len(witness) + 1)
     return Matcher(scanner, machine, rules, budget, start)
+
+
+def _too_few(max_tokens: int, needed: int) -> BudgetError:
+    return BudgetError(f"found no valid output in {max_tokens} tokens; {needed} would do", needed)

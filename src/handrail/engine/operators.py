@@ -17,6 +17,8 @@ from handrail.engine.charset import (
     refine_all,
 )
 from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
+from handrail.errors import LimitError
+from handrail.limits import STEP_WORK
 
 _CHARS: Final[dict[int, Expression]] = shared({})
 _CONCATS: Final[dict[int, Expression]] = shared({})
@@ -357,12 +359,16 @@ def either(options: list[Expression]) -> Expression:
 def _either_of_several(options: list[Expression]) -> Expression:
     distinct: dict[int, Expression] = {}
     singles = NO_CHARS
+    work = 0
     for given in options:
         if given is ANYTHING:
             return ANYTHING
         if isinstance(given, Chars):
             singles = singles.union(given.alphabet)
         elif isinstance(given, Either):
+            work += len(given.options)
+            if work > STEP_WORK:
+                raise LimitError(f"a pattern is in over {STEP_WORK:,} places at once (STEP_WORK)")
             for option in given.options:
                 if isinstance(option, Chars):
                     singles = singles.union(option.alphabet)

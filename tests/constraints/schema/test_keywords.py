@@ -54,6 +54,22 @@ OBJECTS = [
     ({"type": "string", "nullable": True}, ["null", '""'], ["1"]),
 ]
 REFERENCES = [
+    ({"anyOf": [{"minimum": 1}], "items": [{"$ref": "#/anyOf/0"}]}, ["[1]"], ["[0]"]),
+    (
+        {
+            "$schema": D7,
+            "dependencies": {"a": {"$id": "#x", "const": 1}, "b": ["a"]},
+            "items": {"$ref": "#x"},
+        },
+        ["[1]"],
+        ["[2]"],
+    ),
+    ({"definitions": {"a": {"$id": "#x", "const": 1}}, "$ref": "#x"}, ["1"], ["2"]),
+    (
+        {"oneOf": [{"const": f"c{n}"} for n in range(500)] + [{"enum": ["c7", 1]}, {"const": 1.0}]},
+        ['"c8"'],
+        ['"c7"', "1"],
+    ),
     (
         {"$schema": D7, "$ref": "#/definitions/a~1b", "maximum": 0, "definitions": {"a/b": {"minimum": 1}}},
         ["2"],

@@ -128,13 +128,23 @@ class _Pass:
             if isinstance(part, Not):
                 values = self._exclude(values, part.members[0])
             elif isinstance(part, OneOf):
-                branches = [self.values(member) for member in part.members]
-                values = unite([self._only(values, branches, index) for index in range(len(branches))])
+                values = self._exactly_one(values, [self.values(member) for member in part.members])
         return values
 
-    def _only(self, values: Values, branches: list[Values], chosen: int) -> Values:
-        values = self._intersect(values, branches[chosen])
-        return self._subtract(values, unite(branches[:chosen] + branches[chosen + 1 :]))
+    def _exactly_one(self, values: Values, branches: list[Values]) -> Values:
+        listed = [branch.listed() for branch in branches]
+        unlisted = [index for index, members in enumerate(listed) if members is None]
+        holders: dict[object, list[int]] = {}  # so that a long list of constants is not compared pair by pair
+        for index, members in enumerate(listed):
+            for member in members or []:
+                holders.setdefault(member, []).append(index)
+        found: list[Values] = []
+        for index, members in enumerate(listed):
+            sharing = [other for member in members or [] for other in holders[member]]
+            rivals = range(len(branches)) if members is None else sorted(set(unlisted + sharing))
+            others = unite([branches[other] for other in rivals if other != index])
+            found.append(self._subtract(self._intersect(values, branches[index]), others))
+        return unite(found)
 
     def _exclude(self, values: Values, node: Node) -> Values:
         if isinstance(node, AllOf):  # De Morgan, so that only the document's own nodes are ever complemented

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import Any, Final, final
 
 from handrail.constraints.schema.drafts import (
@@ -10,6 +11,9 @@ from handrail.constraints.schema.drafts import (
     DRAFT_7,
     DRAFT_2019,
     FORMS,
+    SCHEMA,
+    SCHEMA_LIST,
+    SCHEMA_MAP,
     UNDECLARED,
     draft_named,
 )
@@ -18,11 +22,48 @@ from handrail.constraints.schema.source import Source
 _ROOT_URI: Final = "handrail://schema/"
 
 
+@cache
 def _specification(draft: int) -> Any:
+    """The library's, but taking each spelling that the reader takes, and passing over what is malformed."""
+    import referencing
     from referencing import jsonschema
 
+    library: Any = referencing  # its classes are made by attrs, out of the type checker's sight
     older = {DRAFT_4: jsonschema.DRAFT4, DRAFT_6: jsonschema.DRAFT6, DRAFT_7: jsonschema.DRAFT7}
-    return older.get(draft, jsonschema.DRAFT201909 if draft == DRAFT_2019 else jsonschema.DRAFT202012)
+    stock: Any = older.get(draft, jsonschema.DRAFT201909 if draft == DRAFT_2019 else jsonschema.DRAFT202012)
+
+    def id_of(schema: Any) -> Any:
+        return stock.id_of(schema) if isinstance(schema, dict) and _has_base(schema, draft) else None
+
+    def anchors_in(specification: Any, schema: Any) -> Any:
+        identifier = schema.get("$id") if isinstance(schema, dict) else None
+        if draft == UNDECLARED and isinstance(identifier, str) and identifier.startswith("#"):
+            return [library.Anchor(identifier[1:], specification.create_resource(schema))]
+        return (
+            [
+                type(anchor)(anchor.name, specification.create_resource(schema))
+                for anchor in stock.anchors_in(schema)
+            ]
+            if isinstance(schema, dict)
+            else []
+        )
+
+    return library.Specification(
+        stock.name, id_of, partial(_subschemas, draft), stock.maybe_in_subresource, anchors_in
+    )
+
+
+def _subschemas(draft: int, schema: Any) -> list[Any]:
+    found: list[Any] = []
+    for keyword, value in schema.items() if isinstance(schema, dict) else ():
+        form = FORMS[draft].get(keyword)
+        if isinstance(value, dict) and (
+            form == SCHEMA_MAP or keyword in ("$defs", "definitions", "dependencies")
+        ):
+            found += value.values()
+        elif form in (SCHEMA, SCHEMA_LIST) or keyword == "items":
+            found += value if isinstance(value, list) else [value]
+    return [member for member in found if isinstance(member, dict)]
 
 
 def _has_base(schema: dict[str, Any], draft: int) -> bool:

@@ -44,6 +44,15 @@ class Values:
     def has_only_strings(self) -> bool:
         return not (self.constants or self.numbers or self.arrays or self.objects)
 
+    def listed(self) -> list[object] | None:
+        """Its members, if it is just a list of strings and numbers."""
+        words = self.strings.words
+        if words is None or self.strings.has_doubt() or self.constants or self.arrays or self.objects:
+            return None
+        if any(rule.low is None or rule.low != rule.high for rule in self.numbers):
+            return None
+        return [*words, *[rule.low for rule in self.numbers]]
+
     def is_empty(self) -> bool:
         """True only if it is; an empty set may go unnoticed."""
         return self.has_only_strings() and self.strings.is_empty()
