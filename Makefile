@@ -5,7 +5,7 @@ TORCH := torch==2.13.0
 TORCH_INDEX := https://download.pytorch.org/whl/cpu
 COMPILED := $(wildcard src/handrail/engine/*.py src/handrail/constraints/*.py src/handrail/constraints/*/*.py)
 
-.PHONY: demo test test-uncompiled lint build clean
+.PHONY: demo test test-uncompiled test-optional lint build clean
 
 demo: build
 	@$(BIN)/handrail generate --schema examples/ticket.json "I was charged twice for March. Please fix it today."
@@ -17,7 +17,11 @@ test-uncompiled: build
 	rm -rf build/uncompiled
 	mkdir -p build/uncompiled
 	tar -C src --exclude='*.so' -cf - handrail | tar -C build/uncompiled -xf -
-	PYTHONPATH=build/uncompiled $(BIN)/pytest -q -m "not model"
+	PYTHONPATH=build/uncompiled $(BIN)/pytest -q -m "not model and not browser and not ray"
+
+# These need Chromium on the path.
+test-optional: build
+	$(BIN)/pytest -q -m "browser or ray"
 
 lint: build
 	$(BIN)/ruff check .
@@ -31,7 +35,7 @@ build: .venv/built
 .venv/built: .venv/ready setup.py src/handrail/limits.py $(COMPILED)
 	@echo "Compiling the engine, which takes a few minutes." >&2
 	@find src -name '*.so' -delete
-	@$(BIN)/pip install --quiet --no-build-isolation --editable '.[transformers,guards,server]' >&2
+	@$(BIN)/pip install --quiet --no-build-isolation --editable '.[transformers,guards,server,ray]' >&2
 	@touch $@
 
 .venv/ready: pyproject.toml

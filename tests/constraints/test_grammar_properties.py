@@ -30,7 +30,9 @@ def random_grammar(rng):
         )
 
     rules = [f"{name}: {options(1)}{rng.choice(['', '', ' |', ' | /b/'])}" for name in names]
-    ignore = rng.choice(["", "", '%ignore " "', "%ignore / +/\n%ignore /,a*/"])
+    ignore = rng.choice(
+        ["", "", '%ignore " "', "%ignore / +/\n%ignore /,a*/", '%ignore " "\n%ignore /ab[^ ]*/']
+    )
     return "\n".join([*rules, 'WORD: "a" "b"*', ignore, ""])
 
 

@@ -27,6 +27,7 @@ CASES = [
     (hr.json_schema({"maxLength": 7}) & hr.ban(WORDS), '"th'),
     ((hr.text(until="</think>") + STRING) & hr.ban(WORDS, match="prefix"), "ki"),
     (hr.grammar('start: (N | S | "(" start ")" | "-" N)+\nN: /[a-z]+/\nS: /".*?"/\n%ignore " "'), "(ab"),
+    (hr.grammar('start: "-" start | /[a-z]+/ ("-" start)?\n%ignore /\\s+/\n%ignore /--.*/'), "a"),
 ]
 
 

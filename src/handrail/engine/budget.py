@@ -14,10 +14,10 @@ from mypy_extensions import mypyc_attr
 from handrail.engine.cache import new_id
 from handrail.engine.completion import Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.groups import NO_OUTLOOK
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder, Summary
+from handrail.engine.outlook import NO_OUTLOOK
 from handrail.engine.scanner import Scanner, Walk
 from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece

@@ -10,13 +10,15 @@ from typing import Final, final
 from mypy_extensions import mypyc_attr
 
 from handrail.engine.analysis import live_chars
+from handrail.engine.assertions import ahead, enclose
 from handrail.engine.cache import Memoising, charge, hold, new_id, paired
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
-from handrail.engine.groups import ANY_OUTLOOK, Outlook, groups_touching
+from handrail.engine.groups import groups_touching
 from handrail.engine.lexeme import Lexeme
-from handrail.engine.operators import ANYTHING, both, chars, concat, sized
+from handrail.engine.operators import ANYTHING, both, chars, concat, either, repeat, sized
+from handrail.engine.outlook import ANY_OUTLOOK, Outlook
 from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
 from handrail.engine.text import text_lexeme
 from handrail.engine.threads import DONE, Continuation, Expansion, Part, Thread, too_much_work
@@ -72,7 +74,23 @@ class GrammarPart(Part):
                 openers |= groups_touching(live_chars(language))
             else:
                 usual |= groups_touching(language.alphabet)
-        self.outlook = Outlook(usual | openers, usual | openers, openers)
+        usual |= openers
+        self.skipped_outlook = Outlook(usual, usual, openers)
+        self.scanned_outlook = Outlook(usual, usual, openers, self._filler())
+
+    def _filler(self) -> Lexeme | None:
+        """Any run of skippable text, if there are comments in it and all of it is always on offer."""
+        skippable = self.grammar.skippable
+        if self.ban is not None or all(text.language.alphabet.size <= _WIDE_ALPHABET for text in skippable):
+            return None
+        firsts = live_chars(either(list(self.grammar.terminals.values())))
+        for number in range(len(skippable)):
+            if not any(firsts.intersect(not_first).is_empty for not_first in self._restrictions(number)):
+                return None
+        greedy = [
+            concat(text.language, ahead(concat(chars(text.extenders), ANYTHING), True)) for text in skippable
+        ]
+        return text_lexeme(enclose(repeat(either(greedy))))
 
     def begin(self, then: Continuation, tag: int, out: Expansion) -> None:
         chart = self._charts.get(then)
@@ -110,20 +128,22 @@ class GrammarPart(Part):
             ]
         return found
 
-    def _goes_on_after(self, prediction: Prediction, number: int) -> bool:
-        """Whether the text can be finished after this skipped text, which rules out some next characters."""
-        skippable, terminals = self.grammar.skippable, self.grammar.terminals
+    def _restrictions(self, number: int) -> list[CharSet]:
+        """What a terminal cannot begin with after this skipped text, or after any that can follow it."""
+        skippable = self.grammar.skippable
         reached = [number]
         for current in reached:
-            not_first = skippable[current].extenders
-            if prediction.can_end or any(
-                self.lexeme(terminals[symbol], not_first, 0) for symbol in prediction.terminals
-            ):
-                return True
             for other, text in enumerate(skippable):
-                if other not in reached and self.lexeme(text.language, not_first, 0) is not None:
+                if other not in reached and self.lexeme(text.language, skippable[current].extenders, 0):
                     reached.append(other)
-        return False
+        return [skippable[current].extenders for current in reached]
+
+    def _goes_on_after(self, prediction: Prediction, number: int) -> bool:
+        return prediction.can_end or any(
+            self.lexeme(self.grammar.terminals[symbol], not_first, 0)
+            for not_first in self._restrictions(number)
+            for symbol in prediction.terminals
+        )
 
     def rest_sizes(self) -> list[int]:
         """For each dot, the bytes of a short text for the rest of its production."""
@@ -162,7 +182,6 @@ class Chart(Memoising):
         self.part = part
         self.grammar = part.grammar
         self.then = then
-        self.outlook = part.outlook if then is DONE else ANY_OUTLOOK
         self._sets: dict[tuple[int, ...], EarleySet] = {}
         self._merged: dict[tuple[int, ...], EarleySet] = {}
         self._before_start = EarleySet(self, {})
@@ -355,20 +374,21 @@ def _move(dot: int, origin: EarleySet, head: int, found: Items) -> bool:
 
 @mypyc_attr(acyclic=True)
 class _InSet(Continuation):
-    def __init__(self, source: EarleySet) -> None:
+    def __init__(self, source: EarleySet, outlook: Outlook) -> None:
         super().__init__(source.chart.then)
+        self._outlook = outlook if source.chart.then is DONE else ANY_OUTLOOK
         self.has_many_threads = True
         self.source = source
 
     def outlook(self) -> Outlook:
-        return self.source.chart.outlook
+        return self._outlook
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _Scanned(_InSet):
     def __init__(self, source: EarleySet, terminal: int) -> None:
-        super().__init__(source)
+        super().__init__(source, source.chart.part.scanned_outlook)
         self.terminal = terminal
         self.target: EarleySet | None = None
 
@@ -402,7 +422,7 @@ class _Scanned(_InSet):
 @mypyc_attr(acyclic=True)
 class _Skipped(_InSet):
     def __init__(self, source: EarleySet, not_first: CharSet) -> None:
-        super().__init__(source)
+        super().__init__(source, source.chart.part.skipped_outlook)
         self.not_first = not_first
 
     def resume(self, tag: int, out: Expansion) -> None:

@@ -4,12 +4,12 @@ The trie keeps the groups found below each node, so a scan can take or skip a su
 """
 
 from string import ascii_lowercase, ascii_uppercase, digits, punctuation
-from typing import Final, final
+from typing import Final
 
 from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr
+from mypy_extensions import i64
 
-from handrail.engine.cache import new_id, shared
+from handrail.engine.cache import shared
 from handrail.engine.charset import CharSet, char_range, chars_of
 
 _CONTROLS: Final = "".join([chr(code) for code in range(32) if chr(code) not in "\t\n\r"])
@@ -39,34 +39,6 @@ def _group_of_each_byte() -> vec[i64]:
 GROUP: Final = _group_of_each_byte()
 _TOUCHING: Final[dict[int, int]] = shared({})
 _WITHIN: Final[dict[int, int]] = shared({})
-
-
-@final
-@mypyc_attr(acyclic=True)
-class Outlook:
-    """What may follow a lexeme within a token, in groups: it begins with one of `first`, and keeps to
-    `usual` until a byte of `openers`, such as the quote of a string, lets in anything."""
-
-    def __init__(self, first: i64, usual: i64 = ALL_GROUPS, openers: i64 = 0) -> None:
-        self.first = first
-        self.usual = usual
-        self.openers = openers
-        self.id = (
-            0
-            if first == 0
-            else 1
-            if usual == ALL_GROUPS
-            else _OUTLOOKS.setdefault((usual, openers), new_id() + 1)
-        )
-
-    def beyond(self, taken: i64) -> i64:
-        """A token that runs on past a lexeme which takes any text of `taken` needs one of these groups."""
-        return ~taken if taken & self.openers else self.usual & ~taken
-
-
-_OUTLOOKS: Final[dict[tuple[int, int], int]] = shared({})
-ANY_OUTLOOK: Final = Outlook(ALL_GROUPS)
-NO_OUTLOOK: Final = Outlook(0)
 
 
 def groups_of(data: bytes) -> i64:

@@ -12,15 +12,17 @@ from handrail.engine.bitmasks import (
     TokenClasses,
     add_mask,
     clear_token,
+    has_token,
     intersection,
     set_tokens,
     zeros,
 )
 from handrail.engine.cache import new_id, paired
 from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
-from handrail.engine.groups import ALL_GROUPS, GROUP, NO_OUTLOOK, Outlook, groups_within
+from handrail.engine.groups import ALL_GROUPS, GROUP, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
 from handrail.engine.operators import chars, repeat
+from handrail.engine.outlook import NO_OUTLOOK, Outlook
 from handrail.engine.text import live_lexeme
 from handrail.engine.trie import SPECIAL_MARK, Exit, Frontier, Piece, Trie, find_label, spell_special
 from handrail.limits import CACHE_BYTES
@@ -240,7 +242,32 @@ class Scanner:
             sparse = NO_TOKENS
         elif len(sparse) == 0 and len(dense) == 0 and len(walk.exit_nodes) == 0:
             return _NO_PIECE
-        return Piece(dense, sparse, self._exits(walk))
+        exits, filler = self._exits(walk), walk.outlook.filler
+        if exits and filler is not None and not frontier.is_root:
+            exits = self._less_filler(exits, self.scan(frontier, filler, NO_OUTLOOK))
+        return Piece(dense, sparse, exits)
+
+    def _less_filler(self, exits: tuple[Exit, ...], filler: Piece) -> tuple[Exit, ...]:
+        """The exits without their subtrees whose tokens are all in `filler`."""
+        if filler.is_empty:
+            return exits
+        covered = self.union([filler]).mask
+        found: list[Exit] = []
+        for way_out in exits:
+            nodes = way_out.frontier.nodes
+            kept = [index for index in range(len(nodes)) if not self._is_covered(i64(nodes[index]), covered)]
+            if len(kept) == len(nodes):
+                found.append(way_out)
+            elif kept:
+                labels = bytes([way_out.frontier.labels[index] for index in kept])
+                self._charge(400 + 5 * len(kept))
+                found.append(Exit(way_out.tag, Frontier(labels, vec[i32]([nodes[index] for index in kept]))))
+        return tuple(found)
+
+    def _is_covered(self, node: i64, mask: vec[i32]) -> bool:
+        trie = self.trie
+        ranks = range(trie.start[node], trie.stop[node])
+        return len(mask) > 0 and all(has_token(mask, i64(trie.ids[rank])) for rank in ranks)
 
     def _exits(self, walk: Walk) -> tuple[Exit, ...]:
         nodes, tags = walk.exit_nodes, walk.exit_tags

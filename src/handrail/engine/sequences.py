@@ -8,8 +8,9 @@ from mypy_extensions import i64
 
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
-from handrail.engine.groups import TEXT_GROUPS, Outlook
+from handrail.engine.groups import TEXT_GROUPS
 from handrail.engine.lexeme import Lexeme, Literal, literal_lexeme
+from handrail.engine.outlook import Outlook
 from handrail.engine.text import text_lexeme
 from handrail.engine.threads import Continuation, Expansion, Part, expand
 from handrail.engine.trie import spell_special

@@ -7,8 +7,9 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.groups import ALL_GROUPS, ANY_OUTLOOK, NO_OUTLOOK, Outlook
+from handrail.engine.groups import ALL_GROUPS
 from handrail.engine.lexeme import Lexeme
+from handrail.engine.outlook import ANY_OUTLOOK, NO_OUTLOOK, Outlook
 from handrail.engine.spelling import BACKSLASH, QUOTE
 from handrail.errors import LimitError
 from handrail.limits import STEP_WORK
