@@ -98,7 +98,7 @@ def test_formats_give_only_what_an_independent_checker_accepts(name):
     constraint = hr.json_schema({"type": "string", "format": name})
     for seed in range(3):
         value = json.loads(walk(constraint, random.Random(seed), steps=12))
-        value = value.replace("😀", "é") if "iri" in name else value  # that checker stops at U+FFFF
+        value = re.sub("[^\0-\uffff]", "é", value) if "iri" in name else value  # its checker stops there
         assert jsonschema.Draft202012Validator.FORMAT_CHECKER.conforms(value, name), value
 
 
