@@ -31,7 +31,7 @@ def distinct_rows(corpus: Path) -> Iterator[str]:
             for line in file:
                 line = line.replace('"properties": {"', f'"properties": {{"lap{lap}": {{}}, "')
                 line = line.replace('"pattern": "', f'"pattern": "^lap{lap}$|')
-                yield re.sub(r'("max(?:imum|Length)": \d+)\b(?![.e])', rf"\g<1>{lap}", line)
+                yield re.sub(r'("max(?:imum|Length)": [1-9]\d*)\b(?![.e])', rf"\g<1>{lap}", line)
 
 
 def main() -> None:

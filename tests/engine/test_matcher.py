@@ -183,3 +183,20 @@ threading.Thread(target=run).start()
 def test_long_and_deep_outputs_are_freed_safely_on_a_small_stack():
     done = subprocess.run([sys.executable, "-X", "dev", "-c", DEEP], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "freed\n"), done.stderr
+
+
+def test_a_rating_from_one_to_five():
+    vocab = vocabulary(['{"r', '":5', '": 5}', '":"five', '"r":'])
+    rating = {"type": "integer", "minimum": 1, "maximum": 5}
+    constraint = hr.json_schema({"type": "object", "properties": {"r": rating}, "required": ["r"]})
+
+    def tokens(text):
+        return {vocab.tokens[token] for token in allowed(after(constraint, text, vocab), vocab)}
+
+    assert {token[:1] for token in tokens("")} == {b"{"}
+    assert b"5" not in tokens("{") and b'"r":' in tokens("{")
+    assert b"5" in tokens('{"r":') and b"6" not in tokens('{"r":')
+    assert not any(token[:1].isdigit() for token in tokens('{"r": 5'))
+    assert {b'":5', b'": 5}'} <= tokens('{"r') and b'":"five' not in tokens('{"r')
+    named = hr.json_schema({"properties": {"r": {"enum": ["five"]}}})
+    assert after(named, '{"r', vocab).advance(vocab.tokens.index(b'":"five'))

@@ -249,7 +249,9 @@ class Unlisted(CharLexeme):
         """The bytes after which the text may still be one of the excluded words."""
         found = ONE_BYTE[BACKSLASH]
         for words in self.excluded:
-            found += _spelled_next(words.words, words.start, words.stop, words.depth)
+            if not words.next_bytes:
+                words.next_bytes = _spelled_next(words.words, words.start, words.stop, words.depth)
+            found += words.next_bytes
         return bytes(set(found)) if len(self.excluded) > 1 else found
 
     def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:

@@ -123,6 +123,7 @@ class Text(CharLexeme):
         self._next_bytes: bytes | None = None
         self._first_groups: i64 = -1
         self._loop_groups: i64 = -1
+        self._near: tuple[int, Text | None] = (0, None)  # the last horizon asked about, and its stand-in
         self._free_groups: i64 = 0
         self._free_length: i64 = -1
         self._longest_ending = -1
@@ -299,7 +300,11 @@ class Text(CharLexeme):
     def near(self, horizon: int) -> Text:
         if self.expression.largest_count <= horizon:
             return self
-        return self._like(self.expression.within(horizon)) or self
+        known = self._near
+        if known[0] != horizon:
+            near = self.expression.within(horizon)
+            known = self._near = (horizon, None if near is self.expression else self._like(near))
+        return known[1] or self
 
     def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
         near = self.near(trie.longest + 1)

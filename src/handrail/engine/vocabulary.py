@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -36,6 +37,7 @@ class Vocabulary:
         self.special_ids = self.checked_ids(special_ids, "special_ids") | ends
         self.special_names = frozenset(self.tokens[token] for token in self.special_ids)
         self.scanner = Scanner(self.tokens, self.special_ids)
+        gc.collect(1)  # age these long lists now, or the collector walks them during the first masks
 
     def checked_ids(self, ids: Iterable[int] | int, name: str) -> frozenset[int]:
         found = frozenset(map(operator.index, ids if isinstance(ids, Iterable) else [ids]))

@@ -37,6 +37,7 @@ class Words:
         self.start = start
         self.stop = stop
         self.depth = depth
+        self.next_bytes = b""  # kept here by the lexeme that spells them
         self._longest = -1
 
     def size(self) -> int:
