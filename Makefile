@@ -17,7 +17,7 @@ test-uncompiled: build
 	rm -rf build/uncompiled
 	mkdir -p build/uncompiled
 	tar -C src --exclude='*.so' -cf - handrail | tar -C build/uncompiled -xf -
-	PYTHONPATH=build/uncompiled $(BIN)/pytest -q -m "not model and not browser and not ray"
+	PYTHONPATH="$(CURDIR)/build/uncompiled" $(BIN)/pytest -q -m "not model and not browser and not ray"
 
 # These need Chromium on the path.
 test-optional: build
