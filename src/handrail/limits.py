@@ -41,6 +41,9 @@ SEARCH_ATTEMPTS: Final = 10_000
 STEP_WORK: Final = 200_000
 """Parser threads followed to compute one mask or take one token."""
 
+CALL_WORK: Final = 200_000_000
+"""Work to build one constraint, compute one mask or read one byte. A unit is a byte of automaton made."""
+
 CACHE_BYTES: Final = 64 << 20
 """Automata shared by all constraints. Each vocabulary keeps as much again in masks."""
 
