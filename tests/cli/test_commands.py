@@ -140,3 +140,11 @@ def test_version_says_whether_it_is_compiled_without_loading_torch():
     script = "import sys; sys.modules['torch'] = None; from handrail.cli import main; main()"
     output = subprocess.check_output([sys.executable, "-c", script, "--version"], text=True)
     assert output.endswith("(not compiled)\n" if matcher.__file__.endswith(".py") else "(compiled)\n")
+
+
+def test_a_command_loads_only_what_it_needs():
+    script = "import atexit, sys, handrail.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
+    command = [sys.executable, "-c", script, "check", "--regex", "tea", "tea"]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "handrail.cli.check" in loaded
+    assert not loaded & {"handrail.cli.serve", "handrail.generation.model", "regex", "rich.console", "torch"}

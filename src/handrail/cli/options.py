@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,8 +17,10 @@ from handrail.constraints.base import Constraint
 from handrail.errors import ConstraintError, RequestError
 from handrail.generation.backend import Message
 from handrail.generation.loading import DEFAULT_MODEL, load
-from handrail.generation.model import Model
 from handrail.generation.options import Method, Options
+
+if TYPE_CHECKING:
+    from handrail.generation.model import Model
 
 _GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
 
@@ -117,7 +119,7 @@ class ModelOptions:
     device: Annotated[str | None, _model("Such as cpu or cuda:0. By default a GPU if there is one.")] = None
     dtype: Annotated[str | None, _model("float32, float16 or bfloat16.")] = None
 
-    def load(self) -> Model:
+    def load(self) -> "Model":
         return load(self.model, device=self.device, dtype=self.dtype)
 
 

@@ -6,9 +6,7 @@ import json
 import re
 from collections.abc import Callable, Generator, Mapping
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeVar
-
-import regex
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from handrail.constraints.base import Constraint, Span
 from handrail.constraints.tools.definitions import NAME_PATTERN, Tool
@@ -18,6 +16,9 @@ from handrail.constraints.tools.parameters import KEY_PATTERN, Parameters
 from handrail.engine.machine import Machine
 from handrail.engine.threads import Trail
 from handrail.errors import HandrailError
+
+if TYPE_CHECKING:
+    import regex
 
 Kind = Literal["content", "reasoning", "name", "arguments"]
 T = TypeVar("T")
@@ -39,7 +40,11 @@ class _CutShort(Exception):
     """The text ended while the parser was waiting for more."""
 
 
-_compile = lru_cache(maxsize=256)(regex.compile)
+@lru_cache(maxsize=256)
+def _compile(pattern: str) -> regex.Pattern[str]:
+    import regex  # slow to load, and only it can match a text that is still arriving
+
+    return regex.compile(pattern)
 
 
 def _quoted(text: str) -> str:
