@@ -1,5 +1,6 @@
 import json
 import random
+from base64 import b64encode
 from importlib.resources import files
 
 import jsonschema
@@ -39,12 +40,13 @@ PUBLISHED = {
     "deepseek-r1": "<｜tool▁calls▁begin｜>"
     f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>weather\n```json\n{OSLO}\n```<｜tool▁call▁end｜>\n"
     "<｜tool▁call▁begin｜>function<｜tool▁sep｜>clock\n```json\n{}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
-    "deepseek-v3.2": '<｜DSML｜function_calls>\n<｜DSML｜invoke name="weather">\n'
+    "deepseek-v3.2": '\n\n<｜DSML｜function_calls>\n<｜DSML｜invoke name="weather">\n'
     '<｜DSML｜parameter name="city" string="true">Oslo</｜DSML｜parameter>\n'
     '<｜DSML｜parameter name="days" string="false">2</｜DSML｜parameter>\n</｜DSML｜invoke>\n'
     '<｜DSML｜invoke name="clock">\n</｜DSML｜invoke>\n</｜DSML｜function_calls>',
 }
 PUBLISHED["deepseek-v4"] = PUBLISHED["deepseek-v3.2"].replace("function_calls", "tool_calls")
+PUBLISHED["deepseek-v4.1"] = PUBLISHED["deepseek-v3.2"].replace("function_", "").replace("DSML｜", "DSML｜ ")
 
 SCHEMAS = {
     "find": {
@@ -88,11 +90,33 @@ def test_the_published_form_is_allowed_parsed_and_rendered(name, choice):
         ),
         ("mistral", f"[TOOL_CALLS]weather[CALL_ID]a1b2c3d4e[ARGS]{OSLO}"),
         ("mistral-v3", f'[TOOL_CALLS][{{"name": "weather", "arguments": {OSLO}, "id": "a1b2c3d4e"}}]'),
-        ("harmony", f" to=functions.weather<|channel|>commentary json<|message|>{OSLO}"),
+        *[
+            ("harmony", f"{header}{content_type}<|message|>{OSLO}")
+            for header in (
+                "<|channel|>commentary to=functions.weather",
+                " to=functions.weather<|channel|>commentary",
+            )
+            for content_type in ("", " json", "<|constrain|>json", " <|constrain|>json")
+        ],
     ],
 )
 def test_other_spellings(name, text):
-    assert hr.tool_calls([weather], name).parse(text) == Reply("", CALLS[:1])
+    constraint = hr.tool_calls([weather], name)
+    assert constraint.parse(text) == Reply("", CALLS[:1])
+    assert streamed(constraint, text) == ("", "", [["weather", OSLO]])
+    assert passes(constraint, tokenise(text))
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_awkward_arguments_come_back_after_reasoning(name):
+    arguments = {"text": ' "Tromsø" <b>\n東京 \\ ', "count": -1, "either": [{"é": None}, []], "code": "a\nb"}
+    calls = render_calls(FORMATS[name], [("find", arguments)])
+    tools = hr.tool_calls(TOOLS, name, "required")
+    constraint = hr.optional(hr.special("<think>")) + hr.text(until="</think>") + tools
+    text = f"<think>Hm.</think>\n\n{calls}"
+    assert passes(constraint, tokenise(text))
+    assert constraint.parse(text) == ("<think>", "Hm.", Reply("", [ToolCall("find", arguments)]))
+    assert [(tool, json.loads(data)) for tool, data in streamed(tools, calls)[2]] == [("find", arguments)]
 
 
 def test_harmony_keeps_reasoning_preamble_and_answer_apart():
@@ -148,6 +172,35 @@ def test_mistrals_own_encoding_passes(file):
     matcher = hr.tool_calls([weather, clock], "mistral-v3", "required").matcher(vocabulary)
     assert all(matcher.advance(token) for token in tokens)
     assert matcher.is_finished
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("version", ["v11", "v13"])
+def test_mistrals_newer_encoders_pass(version):
+    from mistral_common.protocol.instruct.messages import AssistantMessage
+    from mistral_common.tokens.tokenizers import base, instruct, tekken
+
+    # The package holds no vocabulary of these versions, so this one has single bytes.
+    ranks = [
+        {"rank": n, "token_bytes": b64encode(bytes([n])).decode(), "token_str": None} for n in range(256)
+    ]
+    specials = [
+        {"rank": n, "token_str": token.value, "is_control": True}
+        for n, token in enumerate(base.SpecialTokens)
+    ]
+    sizes = 256 + len(specials), len(specials)
+    tokenizer = tekken.Tekkenizer(ranks, specials, r"[\s\S]", *sizes, base.TokenizerVersion(version))
+    encoder = getattr(instruct, f"InstructTokenizer{version.upper()}")(tokenizer)
+    calls = [{"id": "a1b2c3d4e", "function": {"name": c.name, "arguments": c.arguments}} for c in CALLS]
+    tokens = encoder.encode_assistant_message(AssistantMessage(content="Wait.", tool_calls=calls), False)
+    constraint, vocabulary = (
+        hr.tool_calls([weather, clock], "mistral"),
+        hr.Vocabulary.from_tokenizer(tokenizer),
+    )
+    matcher = constraint.matcher(vocabulary)
+    assert all(matcher.advance(token) for token in tokens)
+    text = b"".join(vocabulary.tokens[token] for token in tokens[:-1]).decode()
+    assert constraint.parse(text) == Reply("Wait.", CALLS)
 
 
 @pytest.mark.model

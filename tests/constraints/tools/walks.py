@@ -7,7 +7,7 @@ from handrail.constraints.tools import FORMATS
 from handrail.constraints.tools.markup import special_names
 
 SPECIALS = sorted(
-    special_names(["<|end|> <|start|> </think> <tool_call> </tool_call>"])
+    special_names(["<|end|> <|start|> <think> </think> <tool_call> </tool_call>"])
     | {
         name
         for form in FORMATS.values()

@@ -103,7 +103,8 @@ class ToolCalls(Constraint):
         """The calls, less the trigger that is already `written`."""
         form = self._form
         if form.opening:
-            members = [Markup(form.opening.removeprefix(written)), self._one_call("")]
+            opening = form.opening.lstrip("\n").removeprefix(written) if written else form.opening
+            members = [Markup(opening), self._one_call("")]
         else:
             members = [self._one_call(written)]
         if is_parallel:

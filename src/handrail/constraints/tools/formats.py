@@ -80,7 +80,7 @@ class ToolFormat:
         for call in self.calls:
             if call.count(NAME) != 1 or call.count(ARGUMENTS) != 1 or call.find(ARGUMENTS) < call.find(NAME):
                 raise ConstraintError(f"{call!r} must hold {NAME} once, and then {ARGUMENTS} once")
-            if not (self.answer_opening or (self.opening or call).startswith(self.triggers)):
+            if not (self.answer_opening or (self.opening.lstrip("\n") or call).startswith(self.triggers)):
                 raise ConstraintError(
                     f"{self.opening or call!r} must begin with one of the format's triggers"
                 )
@@ -93,17 +93,19 @@ def split_call(call: str) -> tuple[str, str, str]:
     return before, between, after
 
 
-def _dsml_format(element: str) -> ToolFormat:
+def _dsml_format(block: str, call: str = "invoke", style: str = "deepseek_xml") -> ToolFormat:
     return ToolFormat(
-        calls=('<｜DSML｜invoke name="$name">\n$arguments</｜DSML｜invoke>',),
-        triggers=(f"<｜DSML｜{element}>",),
-        opening=f"<｜DSML｜{element}>\n",
+        calls=(f'<｜DSML｜{call} name="$name">\n$arguments</｜DSML｜{call}>',),
+        triggers=(f"<｜DSML｜{block}>",),
+        opening=f"\n\n<｜DSML｜{block}>\n",
         separator="\n",
-        closings=(f"\n</｜DSML｜{element}>",),
-        parameters=PARAMETER_STYLES["deepseek_xml"],
+        closings=(f"\n</｜DSML｜{block}>",),
+        parameters=PARAMETER_STYLES[style],
     )
 
 
+_HARMONY_HEADERS = ("<|channel|>commentary to=functions.$name", " to=functions.$name<|channel|>commentary")
+_HARMONY_CONTENT_TYPES = (" <|constrain|>json", "<|constrain|>json", " json", "")
 _NEXT_HARMONY_MESSAGE = "<|start|>assistant"
 _DEEPSEEK_OPENING, _DEEPSEEK_CLOSING = "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
 
@@ -147,11 +149,10 @@ FORMATS = {
         closings=("]",),
     ),
     "harmony": ToolFormat(
-        calls=(
-            "<|channel|>commentary to=functions.$name <|constrain|>json<|message|>$arguments",
-            "<|channel|>commentary to=functions.$name<|constrain|>json<|message|>$arguments",
-            " to=functions.$name<|channel|>commentary <|constrain|>json<|message|>$arguments",
-            " to=functions.$name<|channel|>commentary json<|message|>$arguments",
+        calls=tuple(
+            f"{header}{content_type}<|message|>$arguments"
+            for header in _HARMONY_HEADERS
+            for content_type in _HARMONY_CONTENT_TYPES
         ),
         content="instead",
         separator=None,
@@ -179,6 +180,7 @@ FORMATS = {
     ),
     "deepseek-v3.2": _dsml_format("function_calls"),
     "deepseek-v4": _dsml_format("tool_calls"),
+    "deepseek-v4.1": _dsml_format(" calls", " invoke", "deepseek_v4_1_xml"),
 }
 FORMATS["qwen"] = FORMATS["hermes"]
 

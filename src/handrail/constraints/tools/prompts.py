@@ -73,7 +73,7 @@ def plain_messages(form: ToolFormat, instructions: str, messages: Iterable[Messa
         role, content = _role_and_content(message)
         if message.get("tool_calls"):
             calls = render_calls(form, map(_past_call, message["tool_calls"]))
-            content = f"{content}\n{calls}" if content else calls
+            content += f"\n{calls}" if content and not calls.startswith("\n") else calls
         if role == "tool":
             content = f"<tool_response>\n{content}\n</tool_response>"
             if follows_result:  # many templates insist that the roles alternate
