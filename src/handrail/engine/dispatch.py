@@ -12,50 +12,27 @@ from handrail.engine.groups import groups_of
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.sequences import ChoicePart, Group
 from handrail.engine.threads import Continuation, Expansion, Part
+from handrail.engine.words import Words, all_words
 
 
 @final
 class _Name(Lexeme):
-    """What is left of the sorted `names[start:stop]` after `depth` bytes. It ends with its index as tag."""
+    """The rest of some names, spelled with one character for each byte. It ends with its index as tag."""
 
-    def __init__(self, names: list[bytes], start: i64, stop: i64, depth: i64, state_id: int) -> None:
-        super().__init__(state_id, len(names[start]) == depth)
+    def __init__(self, names: Words, state_id: int) -> None:
+        super().__init__(state_id, names.ends_here())
         self.names = names
-        self.start = start
-        self.stop = stop
-        self.depth = depth
-        self.tag = start
-        self.is_spent = self.accepting and stop == start + 1
-        self._next_bytes: bytes | None = None
-        self._longest = -1
-
-    def _first_from(self, start: i64, byte: i64) -> i64:
-        """The first name from `start` whose next byte is at least `byte`, or `stop`."""
-        stop = self.stop
-        while start < stop:
-            middle = (start + stop) >> 1
-            name = self.names[middle]
-            if len(name) == self.depth or name[self.depth] < byte:
-                start = middle + 1
-            else:
-                stop = middle
-        return start
+        self.tag = names.start
+        self.is_spent = self.accepting and names.size() == 1
 
     def step(self, byte: i64) -> Lexeme | None:
-        start = self._first_from(self.start, byte)
-        if start == self.stop or self.names[start][self.depth] != byte:
-            return None
-        return _Name(self.names, start, self._first_from(start + 1, byte + 1), self.depth + 1, 0)
+        rest = self.names.after(byte)
+        return None if rest is None else _Name(rest, 0)
 
     def next_bytes(self) -> bytes:
-        if self._next_bytes is None:
-            found: list[int] = []
-            at = self.start + 1 if self.accepting else self.start
-            while at < self.stop:
-                found.append(self.names[at][self.depth])
-                at = self._first_from(at + 1, found[-1] + 1)
-            self._next_bytes = bytes(found)
-        return self._next_bytes
+        if not self.names.next_bytes:
+            self.names.next_bytes = bytes(self.names.next_codes())
+        return self.names.next_bytes
 
     def first_groups(self) -> i64:
         return groups_of(self.next_bytes())
@@ -64,12 +41,10 @@ class _Name(Lexeme):
         return True
 
     def endings(self) -> list[tuple[bytes, int]]:
-        return [(self.names[index][self.depth :], int(index)) for index in range(self.start, self.stop)]
+        return [(rest.encode("latin-1"), self.tag + at) for at, rest in enumerate(self.names.suffixes())]
 
     def longest_ending(self) -> int:
-        if self._longest < 0:
-            self._longest = max([len(self.names[index]) for index in range(self.start, self.stop)])
-        return self._longest
+        return self.names.longest()
 
 
 @final
@@ -84,7 +59,9 @@ class DispatchPart(Group):
         names = sorted(by_name)
         super().__init__([by_name[name] for name in names])
         self.names = names
-        self._first = _Name(names, 0, len(names), 0, new_id()) if names else None
+        self._first = (
+            _Name(all_words([name.decode("latin-1") for name in names]), new_id()) if names else None
+        )
         self._after: dict[Continuation, Continuation] = {}
         self._size = -1
         self._bound = -1
