@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.constraints.bans import Ban
 from handrail.constraints.base import Constraint, Setting, Span, strings
-from handrail.constraints.regular import FreeText, Regular, regex
+from handrail.constraints.regular import AS_TEXT, FreeText, Regular, regex
 from handrail.engine import operators
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
@@ -214,7 +214,7 @@ class AllOf(Composite):
         if len(self._others) > 1:
             self._special_names = frozenset()  # an intersection reads markers as text
             for member in self._others:
-                if member._language(None) is None:
+                if member._language(AS_TEXT) is None:
                     raise ConstraintError(
                         f"{member!r} is not regular, so it can be intersected only with a ban"
                     )
@@ -226,14 +226,24 @@ class AllOf(Composite):
         return language
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
-        languages = [member._language(specials if self._special_names else None) for member in self._others]
+        languages = [
+            member._language(specials if self._special_names else AS_TEXT) for member in self._others
+        ]
         regular = [language for language in languages if language is not None]
         return self._restrict(operators.both(regular)) if len(regular) == len(languages) else None
 
     def _assemble(self, setting: Setting) -> Part:
         clean = self._restrict(ANYTHING if setting.ban is None else setting.ban.clean)
         if setting.ban is not None and (setting.runs_on or not self._begins_with_break):
-            raise ConstraintError(f"a ban cannot be enforced across the edges of {self!r}, which has its own")
+            # Only a regular part can carry two bans over its edges, and its markers are then text.
+            as_text = (
+                None if self._special_names.intersection(setting.specials or ()) else self._language(AS_TEXT)
+            )
+            if as_text is None:
+                raise ConstraintError(
+                    f"a ban cannot be enforced across the edges of {self!r}, which has its own"
+                )
+            return RegularPart(as_text, setting.ban, setting.runs_on)
         return setting.set_apart(
             self._subject._build(Setting(setting.specials, None if clean is ANYTHING else Filter(clean)))
         )

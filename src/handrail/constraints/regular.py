@@ -8,13 +8,19 @@ from typing import Any
 
 from handrail.constraints.base import Constraint, Setting, strings
 from handrail.constraints.regex_syntax import parse_regex
-from handrail.engine.expression import Expression
-from handrail.engine.operators import ANYTHING, concat, literal, negate, sequence, shortest_matches
+from handrail.engine.expression import NOTHING, Expression
+from handrail.engine.operators import ANYTHING, both, concat, either, literal, negate, shortest_matches
 from handrail.engine.sequences import CappedPart, ChoicePart, RegularPart, SequencePart, SpecialPart
 from handrail.engine.threads import Part
 from handrail.engine.words import one_of
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import MARKER_CHARACTERS
+
+TAG = re.compile(r"(｜DSML｜|<(?!/?｜DSML｜)[^<>\s]+>|\[/?[A-Z_]+\])")
+"""What is written like a special token's name, such as `</think>` or `[ARGS]`."""
+
+AS_TEXT = frozenset([""])
+"""In place of a vocabulary's special tokens: every marker is ordinary text, a tag included."""
 
 _FLAG_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 
@@ -64,13 +70,10 @@ class Special(Constraint):
         self._special_names = frozenset([name])
 
     def _build(self, setting: Setting) -> Part:
-        return _special_part(self._name, setting)
-
-
-def _special_part(name: str, setting: Setting) -> Part:
-    if setting.specials is None:
-        return setting.set_apart(RegularPart(literal(name)))
-    return setting.set_apart(SpecialPart(name.encode())) if name in setting.specials else ChoicePart([])
+        if setting.specials is None:
+            return setting.set_apart(RegularPart(literal(self._name)))
+        has_it = self._name in setting.specials
+        return setting.set_apart(SpecialPart(self._name.encode())) if has_it else ChoicePart([])
 
 
 def special(name: str) -> Constraint:
@@ -80,24 +83,49 @@ def special(name: str) -> Constraint:
     return Special(name)
 
 
+def _is_plain(name: str, specials: frozenset[str] | None) -> bool:
+    """Whether a marker is ordinary text and no more, so that it can be part of a regular language."""
+    return specials is AS_TEXT or not (TAG.fullmatch(name) or name in (specials or ()))
+
+
+def _as_special(name: str, setting: Setting) -> list[Part]:
+    """The marker's special token, if it has one that may be used.
+
+    `matches` cannot tell that token from its name, so the name decides. A ban reads no tag. It reads any
+    other marker, which must then be spelled out.
+    """
+    is_usable = name in (setting.specials or ()) and (setting.ban is None or TAG.fullmatch(name))
+    return [SpecialPart(name.encode())] if is_usable else []
+
+
 class Marker(Constraint):
     def __init__(self, name: str) -> None:
         super().__init__(marker, name)
         self._name = name
         self._special_names = frozenset([name])
+        self._begins_with_break = TAG.fullmatch(name) is not None
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
-        return None if specials and self._name in specials else literal(self._name)
+        return literal(self._name) if _is_plain(self._name, specials) else None
 
     def _build(self, setting: Setting) -> Part:
-        spelled = RegularPart(literal(self._name), setting.ban, setting.runs_on)
-        is_special = setting.specials and self._name in setting.specials
-        return ChoicePart([_special_part(self._name, setting), spelled]) if is_special else spelled
+        special = _as_special(self._name, setting)
+        if self._begins_with_break:
+            return setting.set_apart(ChoicePart([*special, RegularPart(literal(self._name))]))
+        return ChoicePart([*special, RegularPart(literal(self._name), setting.ban, setting.runs_on)])
 
 
 def marker(name: str) -> Constraint:
     """This text, written with ordinary tokens or as the special token of that name if there is one."""
     return Marker(strings([name], "a marker")[0])
+
+
+def ahead_of(end: str, stops: list[str]) -> Expression:
+    """The texts that `end` can follow with no stop finished before it is."""
+    if any(stop in end[:-1] for stop in stops):
+        return NOTHING
+    begun = [stop[:at] for stop in stops for at in range(1, len(stop)) if end[:-1].startswith(stop[at:])]
+    return negate(concat(ANYTHING, either([concat(one_of(stops), ANYTHING), one_of(begun)])))
 
 
 class FreeText(Constraint):
@@ -109,17 +137,24 @@ class FreeText(Constraint):
         self._spelled = shortest_matches(concat(ANYTHING, one_of(markers))) if markers else ANYTHING
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
-        has_special = specials and not specials.isdisjoint(self._markers)
-        return None if has_special or self._max_tokens is not None else self._spelled
+        is_plain = all(_is_plain(name, specials) for name in self._markers)
+        return self._spelled if is_plain and self._max_tokens is None else None
 
     def _build(self, setting: Setting) -> Part:
-        spelled = self._capped(RegularPart(self._spelled, setting.ban, setting.runs_on))
-        names = [name for name in self._markers if setting.specials and name in setting.specials]
-        if not names:
-            return spelled
-        body = RegularPart(negate(sequence([ANYTHING, one_of(self._markers), ANYTHING])), setting.ban)
-        ends = ChoicePart([_special_part(name, setting) for name in names])
-        return ChoicePart([spelled, SequencePart([self._capped(body), ends])])
+        ban, tags = setting.ban, set(filter(TAG.fullmatch, self._markers))
+        # A tag that the ban permits is read in one lexeme with the text, which is several times faster.
+        apart = {name for name in tags if ban is not None and not ban.permits(name)}
+        joined = one_of([name for name in self._markers if name not in apart])
+        spelled = both([self._spelled, concat(ANYTHING, joined)]) if apart else self._spelled
+        runs_on = setting.runs_on and not (tags and tags == self._special_names)
+        parts = [self._capped(RegularPart(spelled, ban, runs_on))]
+        if ban is not None and setting.specials is None:  # any tag may stand for a special token
+            apart = tags
+        for name in self._markers:
+            if ends := _as_special(name, setting) + [RegularPart(literal(name))] * (name in apart):
+                body = RegularPart(ahead_of(name, self._markers), ban)
+                parts.append(SequencePart([self._capped(body), ChoicePart(ends)]))
+        return ChoicePart(parts)
 
     def _capped(self, part: Part) -> Part:
         return part if self._max_tokens is None else CappedPart(part, self._max_tokens)

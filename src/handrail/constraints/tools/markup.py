@@ -11,6 +11,7 @@ from typing import NamedTuple
 from handrail.constraints.base import Constraint, Setting, Span
 from handrail.constraints.composition import OneOf, repeat, sequence
 from handrail.constraints.regex_syntax import parse_regex
+from handrail.constraints.regular import TAG, ahead_of
 from handrail.constraints.tools.formats import CALL_ID
 from handrail.engine import operators
 from handrail.engine.dispatch import DispatchPart
@@ -25,12 +26,11 @@ _FEW_TRIGGERS = 4  # up to here, a thread for each costs less than offering all 
 _GAP = r"[ \t\r\n]{0,8}"
 # Models vary their line breaks, and the spacing of any JSON in the markup.
 _GAP_PLACES = re.compile(r"\n+|(?<=[:,]) | (?=\[)|(?<=\{)|(?=\})")
-_SPECIAL_NAME = re.compile(r"(｜DSML｜|<(?!/?｜DSML｜)[^<>\s]+>|\[/?[A-Z_]+\])")
 
 
 def special_names(texts: Iterable[str]) -> frozenset[str]:
     """The stretches that some vocabulary may have as special tokens."""
-    return frozenset(_SPECIAL_NAME.findall("\n".join(texts)))
+    return frozenset(TAG.findall("\n".join(texts)))
 
 
 def split_specials(text: str, specials: frozenset[str] | None) -> list[str]:
@@ -38,7 +38,7 @@ def split_specials(text: str, specials: frozenset[str] | None) -> list[str]:
     if not specials:
         return [text]
     pieces = [""]
-    for piece in _SPECIAL_NAME.split(text):
+    for piece in TAG.split(text):
         if piece in specials:
             pieces += [piece, ""]
         else:
@@ -90,17 +90,26 @@ class Prose(Constraint):
         self, stops: list[str], until: str = "", within: Expression = ANYTHING, max_tokens: int | None = None
     ) -> None:
         super().__init__(Prose, stops, until=until)
-        self._stopped = concat(ANYTHING, one_of([*stops, until] if until else stops))
+        self._stops = [*stops, until] if until else stops
+        self._stopped = concat(ANYTHING, one_of(self._stops))
         self._until = until
         self._within = within
-        self._body = both([within, negate(concat(self._stopped, ANYTHING))])
         self._max_tokens = max_tokens
         self._special_names = special_names([until])
 
     def _build(self, setting: Setting) -> Part:
         if not self._until:
-            return self._capped(RegularPart(self._body, setting.ban, setting.runs_on))
-        spelled = self._spelled(setting)
+            unstopped = negate(concat(self._stopped, ANYTHING))
+            return self._capped(RegularPart(both([self._within, unstopped]), setting.ban, setting.runs_on))
+        apart = markup_part(self._until, setting.specials, literal)
+        if setting.ban is not None and not setting.ban.permits(self._until):
+            return self._then(apart, setting)
+        # As one lexeme with its marker, the text need not offer to end after every byte.
+        unstopped = negate(operators.sequence([self._stopped, ANY_CHAR, ANYTHING]))
+        joined = both([unstopped, concat(self._within, literal(self._until))])
+        spelled = self._capped(RegularPart(joined, setting.ban))
+        if setting.ban is not None and setting.specials is None and self._special_names:
+            return ChoicePart([spelled, self._then(apart, setting)])  # a tag may stand for a special token
         before, *rest = split_specials(self._until, setting.specials)
         if not rest:
             return spelled
@@ -109,15 +118,11 @@ class Prose(Constraint):
             SpecialPart(rest[0].encode()),
             markup_part("".join(rest[1:]), setting.specials, literal),
         ]
-        return ChoicePart([spelled, SequencePart([self._capped(RegularPart(self._body, setting.ban)), *end])])
+        return ChoicePart([spelled, self._then(SequencePart(end), setting)])
 
-    def _spelled(self, setting: Setting) -> Part:
-        ban, end = setting.ban, literal(self._until)
-        if ban is not None and not ban.permits(self._until):
-            return SequencePart([self._capped(RegularPart(self._body, ban)), RegularPart(end)])
-        # As one lexeme with its marker, the text need not offer to end after every byte.
-        unstopped = negate(operators.sequence([self._stopped, ANY_CHAR, ANYTHING]))
-        return self._capped(RegularPart(both([unstopped, concat(self._within, end)]), ban))
+    def _then(self, end: Part, setting: Setting) -> Part:
+        body = both([self._within, ahead_of(self._until, self._stops)])
+        return SequencePart([self._capped(RegularPart(body, setting.ban)), end])
 
     def _capped(self, part: Part) -> Part:
         return part if self._max_tokens is None else CappedPart(part, self._max_tokens)
@@ -170,7 +175,7 @@ class Named(Constraint):
         }
         branches: list[tuple[bytes, Part]] = []
         for name, members in self._branches:
-            if ban is None or ban.permits(name):
+            if ban is None or all(map(ban.permits, TAG.split(name)[::2])):
                 part = SequencePart([parts[member] for member in members])
                 branches.append((name.encode(), part))
                 if len(pieces := split_specials(name, specials)) > 1:
