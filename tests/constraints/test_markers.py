@@ -1,11 +1,12 @@
 """Markers and special tokens under a ban, where the masks and `matches` must tell the same story."""
 
 import itertools
+import random
 
 import pytest
 
 import handrail as hr
-from tests.oracles import accepts, vocabulary
+from tests.oracles import END, accepts, allowed, vocabulary
 
 NAMES = ["</think>", "<tool_call>", "END", "aa"]
 VOCAB = vocabulary(specials=NAMES)
@@ -102,3 +103,37 @@ def test_whatever_the_masks_finish_matches(constraint):
             finished += 1
             assert constraint.matches("".join(pieces)), pieces
     assert finished
+
+
+def random_constraint(rng, depth):
+    if depth == 0:
+        markers = rng.sample([*NAMES, "<", " "], rng.choice([1, 2]))
+        return rng.choice(
+            [
+                hr.text(until=markers, max_tokens=rng.choice([None, 2])),
+                hr.special(rng.choice(NAMES)),
+                hr.regex("[ab ]{1,3}"),
+                hr.json_schema({"type": "string", "maxLength": 2}),
+            ]
+        )
+    first, second = random_constraint(rng, depth - 1), random_constraint(rng, depth - 1)
+    return rng.choice([first + second, first | second, hr.optional(first) + second, hr.repeat(first, 0, 2)])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_random_composition_has_true_masks_and_parses_what_it_finishes(seed):
+    rng = random.Random(seed)
+    ban = hr.ban(rng.sample(["think", "call", "end", "ba", "b<", ">b"], 2), match="substring")
+    constraint = (random_constraint(rng, 2) | "x") & ban
+    matcher, data = constraint.matcher(VOCAB), b""
+    for _ in range(10):
+        options = allowed(matcher, VOCAB)
+        assert options == [token for token in range(VOCAB.size) if matcher.fork().advance(token)]
+        if matcher.is_complete:
+            constraint.parse(data.decode())
+        lively = [token for token in options if token in [*SPECIAL.values(), *b'ab< "']]
+        if not (options := lively or [token for token in options if token != END]):
+            break
+        token = rng.choice(options)
+        assert matcher.advance(token)
+        data += VOCAB.tokens[token]
