@@ -17,6 +17,9 @@ SCHEMA_VALUES: Final = 1_000_000
 SCHEMA_NESTING: Final = 10_000
 """Arrays and objects inside one another in a schema."""
 
+TEXT_NESTING: Final = 1_000
+"""Arrays and objects inside one another in JSON that is read from text: a schema, or an output's value."""
+
 NUMBER_DIGITS: Final = 400
 """Digits in a schema's number, written without an exponent."""
 
@@ -35,11 +38,14 @@ CHECKED_NESTING: Final = 100
 SEARCH_STATES: Final = 20_000
 """Automaton states visited to decide whether intersected or negated patterns can still match."""
 
-SEARCH_ATTEMPTS: Final = 10_000
+SEARCH_ATTEMPTS: Final = 1_000
 """Overlapping matches under way at once, in a search of a text for a regex or phrases."""
 
 STEP_WORK: Final = 200_000
 """Parser threads followed to compute one mask or take one token."""
+
+COMPLETION_PIECES: Final = 100_000
+"""Keys, values and punctuation in the shortest text that finishes an output."""
 
 CALL_WORK: Final = 200_000_000
 """Work to build one constraint, compute one mask or read one byte. A unit is a byte of automaton made."""
