@@ -36,6 +36,15 @@ def set_tokens(mask: vec[i32], tokens: vec[i32]) -> None:
         mask[i64(token) >> 5] |= bits[i64(token) & 31]
 
 
+def set_ranks(mask: vec[i32], ids: vec[i32], ranks: vec[i32]) -> None:
+    """Set the tokens in these ranges of `ids`, given as starts and stops."""
+    bits = _BIT
+    for at in range(0, len(ranks), 2):
+        for rank in range(i64(ranks[at]), i64(ranks[at + 1])):
+            token = i64(ids[rank])
+            mask[token >> 5] |= bits[token & 31]
+
+
 def add_mask(mask: vec[i32], other: vec[i32]) -> None:
     for index in range(len(other)):
         mask[index] |= other[index]
@@ -58,12 +67,16 @@ def tokens_in(mask: vec[i32]) -> vec[i32]:
     return tokens
 
 
-def _array(mask: object) -> Any:
+def as_array(mask: object) -> Any:
     return np.asarray(memoryview(mask))  # type: ignore[arg-type]
 
 
 def intersection(first: vec[i32], second: vec[i32]) -> vec[i32]:
-    return vec[i32](_array(first) & _array(second))
+    return vec[i32](as_array(first) & as_array(second))
+
+
+def difference(first: vec[i32], second: vec[i32]) -> vec[i32]:
+    return vec[i32](as_array(first) & ~as_array(second))
 
 
 @final
@@ -82,10 +95,11 @@ class TokenClasses:
                 if byte & 0xC0 != 0x80:
                     length += 1
             groups, lengths = append(groups, held), append(lengths, length)
-        held_groups = np.pad(_array(groups), padding)
-        self._lengths = np.pad(_array(lengths), padding)
+        held_groups = np.pad(as_array(groups), padding)
+        self._lengths = np.pad(as_array(lengths), padding)
         self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
         self._up_to: dict[int, Any] = {}
+        self.spelled = vec[i32](_pack(held_groups != 0))
         self.ascii_only = vec[i32](_pack((held_groups >> ASCII_GROUP_COUNT == 0) & (held_groups != 0)))
 
     def made_of(self, groups: int, length: int, among: vec[i32]) -> vec[i32]:
@@ -93,7 +107,7 @@ class TokenClasses:
         if length not in self._up_to:
             self._up_to[length] = _pack(self._lengths <= length)
         others = [bit for bit in range(ASCII_GROUP_COUNT) if not groups >> bit & 1]
-        return vec[i32](_array(among) & self._up_to[length] & ~np.bitwise_or.reduce(self._holding[others]))
+        return vec[i32](as_array(among) & self._up_to[length] & ~np.bitwise_or.reduce(self._holding[others]))
 
 
 def _pack(flags: Any) -> Any:

@@ -16,11 +16,12 @@ from handrail.engine.completion import Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
-from handrail.engine.masks import MaskBuilder, Summary
+from handrail.engine.masks import MaskBuilder
 from handrail.engine.outlook import NO_OUTLOOK
-from handrail.engine.scanner import Scanner, Walk
+from handrail.engine.scanner import Scanner
 from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
+from handrail.engine.walk import Walk
 
 _SEARCHED_VOCABULARY: Final = 1024  # up to this size, tokens can be searched where bytes lack tokens
 _SEARCH_STEPS: Final = 2_000
@@ -177,14 +178,10 @@ class BudgetedMaskBuilder(MaskBuilder):
         self.is_binding = False
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
-        budget, lexeme = self._budget, thread.lexeme
-        needed = lexeme.longest_ending() + thread.then.bound()
-        if needed <= self._room and budget.has_every_byte:
-            self.needed_room = max(self.needed_room, needed + 1)
-        else:
+        if not self.affords(thread.lexeme.longest_ending(), thread.then):
             self.is_binding = True
-            self.mark_unrepeatable()
-            is_doubtful = is_doubtful or budget.searches_tokens
+            self.is_reusable = False
+            is_doubtful = is_doubtful or self._budget.searches_tokens
             if not is_doubtful:
                 piece = self._affordable(frontier, thread, piece)
         super().take(frontier, thread, piece, is_doubtful)
@@ -208,8 +205,12 @@ class BudgetedMaskBuilder(MaskBuilder):
             frontier, thread.lexeme, _AffordableWalk(self._budget, thread.then, self._room), None
         )
 
-    def can_use(self, summary: Summary) -> bool:
-        return self._budget.has_every_byte and 0 <= summary.needed_room <= self._room + 1
+    def affords(self, size: int, then: Continuation) -> bool:
+        needed = size + then.bound()
+        if needed > self._room or not self._budget.has_every_byte:
+            return False
+        self.needed_room = max(self.needed_room, needed + 1)
+        return True
 
     def confirms(self, token: int) -> bool:
         following = self.machine.consume(self.trail, self.scanner.spellings[token])

@@ -9,23 +9,20 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.engine.analysis import live_chars
-from handrail.engine.assertions import ahead, enclose
-from handrail.engine.cache import Memoising, charge, hold, new_id, paired
+from handrail.engine.cache import Memoising, charge, hold, new_id
 from handrail.engine.charset import NO_CHARS, CharSet
-from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.expression import UNBOUNDED
 from handrail.engine.filters import Filter
-from handrail.engine.groups import groups_touching
-from handrail.engine.lexeme import Lexeme
-from handrail.engine.operators import ANYTHING, both, chars, concat, either, repeat, sized
-from handrail.engine.outlook import ANY_OUTLOOK, Outlook
-from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
-from handrail.engine.text import text_lexeme
-from handrail.engine.threads import DONE, Continuation, Expansion, Part, Thread, too_much_work
+from handrail.engine.lexicon import SKIP_MARGIN, Lexicon
+from handrail.engine.outlook import Outlook
+from handrail.engine.productions import COMPLETE, Productions
+from handrail.engine.stages import Stages
+from handrail.engine.summaries import Explorer, Stage, Staged
+from handrail.engine.threads import Continuation, Expansion, Part, Thread, too_much_work
+from handrail.engine.trie import Exit
 from handrail.limits import STEP_WORK
 
-_WIDE_ALPHABET: Final = 128
-_MEMO_ENTRIES: Final = 10_000
+_CLIMBED_ITEMS: Final = 20_000
 
 
 @final
@@ -48,49 +45,14 @@ Items = dict[int, Item]
 
 
 @final
-@mypyc_attr(acyclic=True)
-class Opening:
-    """A terminal's lexeme; a negative `symbol` numbers skippable text."""
-
-    def __init__(self, symbol: int, lexeme: Lexeme) -> None:
-        self.symbol = symbol
-        self.lexeme = lexeme
-        self.groups = lexeme.first_groups()
-
-
-@final
 class GrammarPart(Part):
     def __init__(self, grammar: Productions, ban: Filter | None) -> None:
         super().__init__()
         self.grammar = grammar
         self.ban = ban
+        self.lexicon = Lexicon(grammar, ban)
         self._charts: dict[Continuation, Chart] = {}
-        self._lexemes: dict[int, Lexeme | None] = {}
-        self._rest_sizes: list[int] = []
-        self._openings: dict[int, list[Opening]] = {}
-        usual = openers = 0
-        for language in list(grammar.terminals.values()) + [text.language for text in grammar.skippable]:
-            if language.alphabet.size > _WIDE_ALPHABET:
-                openers |= groups_touching(live_chars(language))
-            else:
-                usual |= groups_touching(language.alphabet)
-        usual |= openers
-        self.skipped_outlook = Outlook(usual, usual, openers)
-        self.scanned_outlook = Outlook(usual, usual, openers, self._filler())
-
-    def _filler(self) -> Lexeme | None:
-        """Any run of skippable text, if there are comments in it and all of it is always on offer."""
-        skippable = self.grammar.skippable
-        if self.ban is not None or all(text.language.alphabet.size <= _WIDE_ALPHABET for text in skippable):
-            return None
-        firsts = live_chars(either(list(self.grammar.terminals.values())))
-        for number in range(len(skippable)):
-            if not any(firsts.intersect(not_first).is_empty for not_first in self._restrictions(number)):
-                return None
-        greedy = [
-            concat(text.language, ahead(concat(chars(text.extenders), ANYTHING), True)) for text in skippable
-        ]
-        return text_lexeme(enclose(repeat(either(greedy))))
+        self._stages: dict[int, Stages] = {}
 
     def begin(self, then: Continuation, tag: int, out: Expansion) -> None:
         chart = self._charts.get(then)
@@ -98,68 +60,12 @@ class GrammarPart(Part):
             chart = self._charts[then] = Chart(self, then)
         chart.first_set().offer(NO_CHARS, tag, out)
 
-    def lexeme(self, language: Expression, not_first: CharSet, tag: int) -> Lexeme | None:
-        key = paired(language.id, not_first.id)
-        if self.ban is None and key in self._lexemes:
-            return self._lexemes[key]
-        if not live_chars(language).intersect(not_first).is_empty:
-            language = both([language, concat(chars(not_first.complement()), ANYTHING)])
-        language = sized(language, 1, UNBOUNDED)  # the parser itself steps over an empty terminal
-        if self.ban is not None:
-            return text_lexeme(self.ban.apply(language, tag, True))
-        found = self._lexemes[key] = text_lexeme(language)
-        return found
-
-    def openings(self, prediction: Prediction, not_first: CharSet, tag: int) -> list[Opening]:
-        """The lexemes that can come next where these symbols are expected."""
-        key = paired(paired(prediction.id, not_first.id), tag)
-        found = self._openings.get(key)
+    def stages(self, after_end: int, measures: bool) -> Stages:
+        key = -after_end - 1 if measures else after_end
+        found = self._stages.get(key)
         if found is None:
-            terminals = self.grammar.terminals
-            wanted = [(symbol, terminals[symbol]) for symbol in prediction.terminals]
-            for number, skippable in enumerate(self.grammar.skippable):
-                if self._goes_on_after(prediction, number):
-                    wanted.append((-1 - number, skippable.language))
-            lexemes = [(symbol, self.lexeme(language, not_first, tag)) for symbol, language in wanted]
-            if len(self._openings) > _MEMO_ENTRIES:
-                self._openings = {}
-            found = self._openings[key] = [
-                Opening(symbol, lexeme) for symbol, lexeme in lexemes if lexeme is not None
-            ]
+            found = self._stages[key] = Stages(self.lexicon, self.lexicon.outlooks(after_end), measures)
         return found
-
-    def _restrictions(self, number: int) -> list[CharSet]:
-        """What a terminal cannot begin with after this skipped text, or after any that can follow it."""
-        skippable = self.grammar.skippable
-        reached = [number]
-        for current in reached:
-            for other, text in enumerate(skippable):
-                if other not in reached and self.lexeme(text.language, skippable[current].extenders, 0):
-                    reached.append(other)
-        return [skippable[current].extenders for current in reached]
-
-    def _goes_on_after(self, prediction: Prediction, number: int) -> bool:
-        return prediction.can_end or any(
-            self.lexeme(self.grammar.terminals[symbol], not_first, 0)
-            for not_first in self._restrictions(number)
-            for symbol in prediction.terminals
-        )
-
-    def rest_sizes(self) -> list[int]:
-        """For each dot, the bytes of a short text for the rest of its production."""
-        if not self._rest_sizes:
-            grammar = self.grammar
-            endings = {symbol: text_lexeme(language) for symbol, language in grammar.terminals.items()}
-            sizes = grammar.sizes(
-                {symbol: len(text.endings()[0][0]) for symbol, text in endings.items() if text}
-            )
-            sizes[END_OF_TEXT] = 0
-            rests = [0] * len(grammar.symbol_at)
-            for dot in range(len(rests) - 2, -1, -1):
-                symbol = grammar.symbol_at[dot]
-                rests[dot] = 0 if symbol == COMPLETE else sizes[symbol] + rests[dot + 1]
-            self._rest_sizes = rests
-        return self._rest_sizes
 
     def is_live(self) -> bool:
         return self.grammar.lengths[self.grammar.start] < UNBOUNDED
@@ -168,7 +74,7 @@ class GrammarPart(Part):
         return self.ban is None
 
     def size(self) -> int:
-        return self.rest_sizes()[0]
+        return self.lexicon.rest_sizes()[0]
 
     def bound(self) -> int:
         return self.size() if self.ban is None else UNBOUNDED >> 10
@@ -185,6 +91,13 @@ class Chart(Memoising):
         self._sets: dict[tuple[int, ...], EarleySet] = {}
         self._merged: dict[tuple[int, ...], EarleySet] = {}
         self._before_start = EarleySet(self, {})
+        self._stages: list[Stages | None] = [None, None]
+
+    def stages(self, measures: bool) -> Stages:
+        found = self._stages[measures]
+        if found is None:
+            found = self._stages[measures] = self.part.stages(self.then.outlook().first, measures)
+        return found
 
     def forget(self) -> None:
         for earley_set in list(self._sets.values()):
@@ -312,18 +225,17 @@ class EarleySet(Memoising):
     def offer(self, not_first: CharSet, tag: int, out: Expansion) -> None:
         if self.prediction.can_end:
             out.resume(self.chart.then, tag)
-        for opening in self.chart.part.openings(self.prediction, not_first, tag):
+        for opening in self.chart.part.lexicon.openings(self.prediction, not_first, tag):
             if opening.groups & out.wanted:
                 out.threads.append(Thread(opening.lexeme, self.continuation(opening.symbol)))
 
     def continuation(self, symbol: int) -> Continuation:
-        """What follows a terminal or skippable text. `END_OF_TEXT` stands for just entering this set."""
+        """What follows a terminal or skippable text."""
         found = self._continuations.get(symbol)
         if found is None:
             self._remember()
-            skipped = NO_CHARS if symbol >= 0 else self.chart.grammar.skippable[-1 - symbol].extenders
             found = self._continuations[symbol] = (
-                _Scanned(self, symbol) if symbol > 0 else _Skipped(self, skipped)
+                _Scanned(self, symbol) if symbol > 0 else _Skipped(self, symbol)
             )
         return found
 
@@ -341,22 +253,13 @@ class EarleySet(Memoising):
     def _measure(self) -> None:
         if self._sizes is not None:
             return
-        grammar, rests = self.chart.grammar, self.chart.part.rest_sizes()
+        grammar, rests = self.chart.grammar, self.chart.part.lexicon.rest_sizes()
         sizes = {COMPLETE: 0}
         for item in self.items.values():
             symbol = grammar.symbol_at[item.dot]
             size = rests[item.dot + 1] + (item.origin._sizes or {})[item.head]
             sizes[symbol] = min(size, sizes.get(symbol, UNBOUNDED))
-        is_changed = True
-        while is_changed:  # predictions are listed from the top down, so this settles in a pass or two
-            is_changed = False
-            for symbol, dots in self.prediction.waiting.items():
-                for dot in dots:
-                    size = rests[dot + 1] + sizes.get(grammar.head_at[dot], UNBOUNDED)
-                    if size < sizes.get(symbol, UNBOUNDED):
-                        sizes[symbol] = size
-                        is_changed = True
-        self._sizes = sizes
+        self._sizes = self.prediction.finish(sizes, rests, grammar)
 
 
 def _move(dot: int, origin: EarleySet, head: int, found: Items) -> bool:
@@ -372,34 +275,79 @@ def _move(dot: int, origin: EarleySet, head: int, found: Items) -> bool:
             return False
 
 
+@final
 @mypyc_attr(acyclic=True)
-class _InSet(Continuation):
-    def __init__(self, source: EarleySet, outlook: Outlook) -> None:
+class _Climb:
+    """Follows the tokens that run on past an item's end, up through the items that wait for it."""
+
+    def __init__(self, chart: Chart, explorer: Explorer) -> None:
+        self.stages = chart.stages(explorer.measures)
+        self._explorer = explorer
+        self._exits: list[Exit] = []
+        self._pending: list[tuple[Item, Exit]] = []
+        self._work = 0
+
+    def through(self, stage: Stage, item: Item, at: Exit) -> None:
+        """The stage is the rest of the item."""
+        rest = item.origin.size_after(item.head) if self._explorer.measures else 0
+        for way in self._explorer.through(stage, at, rest):
+            self._work += 1
+            if item.head == COMPLETE:
+                self._exits.append(way)
+            else:
+                self._pending.append((item, way))
+
+    def after(self, source: EarleySet, read: int, at: Exit) -> None:
+        grammar = source.chart.grammar
+        for goal in source.prediction.goals(read, grammar):
+            for item in source.items.values():
+                if grammar.symbol_at[item.dot] == goal:
+                    self.through(self.stages.tail(item.dot, read), item, at)
+
+    def exits(self) -> list[Exit] | None:
+        """Where tokens run on past the grammar; None if ambiguity makes whole sets quicker than items."""
+        if self._pending:
+            seen: set[tuple[int, int, int, int]] = set()
+            while self._pending:
+                if self._work > _CLIMBED_ITEMS:
+                    return None
+                item, way = self._pending.pop()
+                count = len(seen)
+                seen.add((item.origin.id, item.head, way.frontier.id, way.tag))
+                if len(seen) > count:
+                    self.after(item.origin, item.head, way)
+        return self._exits
+
+
+@mypyc_attr(acyclic=True)
+class _InSet(Staged):
+    def __init__(self, source: EarleySet, symbol: int) -> None:
         super().__init__(source.chart.then)
-        self._outlook = outlook if source.chart.then is DONE else ANY_OUTLOOK
         self.has_many_threads = True
         self.source = source
+        self.symbol = symbol
 
     def outlook(self) -> Outlook:
-        return self._outlook
+        return self.source.chart.stages(False).outlooks[min(self.symbol, 0)]
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _Scanned(_InSet):
     def __init__(self, source: EarleySet, terminal: int) -> None:
-        super().__init__(source, source.chart.part.scanned_outlook)
-        self.terminal = terminal
+        super().__init__(source, terminal)
         self.target: EarleySet | None = None
 
     def next_set(self) -> EarleySet:
         target = self.target
         if target is None:
-            target = self.target = self.source.chart.intern(self.source.after(self.terminal))
+            target = self.target = self.source.chart.intern(self.source.after(self.symbol))
         return target
 
-    def canonical(self) -> Continuation:
-        return self.next_set().continuation(END_OF_TEXT)
+    def explore(self, at: Exit, explorer: Explorer) -> list[Exit] | None:
+        climb = _Climb(self.source.chart, explorer)
+        climb.after(self.source, self.symbol, at)
+        return climb.exits()
 
     def resume(self, tag: int, out: Expansion) -> None:
         if out.is_ambiguous:
@@ -412,7 +360,7 @@ class _Scanned(_InSet):
         self.source.chart.merge(sets).offer(NO_CHARS, tag, out)
 
     def own_size(self, tag: int) -> int:
-        return self.source.size_after(self.terminal)
+        return self.source.size_after(self.symbol)
 
     def own_bound(self) -> int:
         return _with_margin(self.own_size(0), self.source.chart.part)
@@ -421,20 +369,25 @@ class _Scanned(_InSet):
 @final
 @mypyc_attr(acyclic=True)
 class _Skipped(_InSet):
-    def __init__(self, source: EarleySet, not_first: CharSet) -> None:
-        super().__init__(source, source.chart.part.skipped_outlook)
-        self.not_first = not_first
+    def not_first(self) -> CharSet:
+        return self.source.chart.part.lexicon.not_first(self.symbol)
+
+    def explore(self, at: Exit, explorer: Explorer) -> list[Exit] | None:
+        climb = _Climb(self.source.chart, explorer)
+        for item in self.source.items.values():
+            climb.through(climb.stages.rest(item.dot).after_skipping(self.symbol), item, at)
+        return climb.exits()
 
     def resume(self, tag: int, out: Expansion) -> None:
-        self.source.offer(self.not_first, tag, out)
+        self.source.offer(self.not_first(), tag, out)
 
     def own_size(self, tag: int) -> int:
-        source, rests = self.source, self.source.chart.part.rest_sizes()
+        source, rests = self.source, self.source.chart.part.lexicon.rest_sizes()
         size = min([rests[item.dot] + item.origin.size_after(item.head) for item in source.items.values()])
-        return size + (1 if size and self.not_first.has(ord("a")) else 0)  # a comment needs its line ended
+        return size + (1 if size and self.not_first().has(ord("a")) else 0)  # a comment needs its line ended
 
     def own_bound(self) -> int:
-        return _with_margin(self.own_size(0) + 64, self.source.chart.part)
+        return _with_margin(self.own_size(0) + SKIP_MARGIN, self.source.chart.part)
 
 
 def _with_margin(size: int, part: GrammarPart) -> int:

@@ -24,6 +24,7 @@ ALL_GROUPS: Final = (1 << 62) - 1
 TEXT_GROUPS: Final = (1 << 61) - 1  # all but the bytes that UTF-8 never has
 CONTINUATION: Final = 1 << 60
 INVALID: Final = 1 << 61
+WIDE_GROUPS: Final = TEXT_GROUPS >> ASCII_GROUP_COUNT << ASCII_GROUP_COUNT
 
 
 def _group_of_each_byte() -> vec[i64]:
@@ -67,6 +68,10 @@ def groups_within(chars: CharSet) -> int:
     if found is None:
         found = _WITHIN[chars.id] = ~groups_touching(chars.complement()) & ((1 << ASCII_GROUP_COUNT) - 1)
     return found
+
+
+def ascii_in(groups: int) -> CharSet:
+    return chars_of("".join([members for group, members in enumerate(_ASCII) if groups >> group & 1]))
 
 
 def free_groups(chars: CharSet) -> int:

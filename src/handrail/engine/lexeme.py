@@ -23,7 +23,8 @@ class Run:
 
     `detours` and `exits` are byte groups. A token with no
     byte in `detours` is allowed on no other ground, unless it is longer than `length` and `is_exact` is
-    false. One with no byte in `exits`, and no longer than `length`, runs on into no other lexeme.
+    false. One with no byte in `exits`, and no longer than `length`, need not run on into another lexeme.
+    `exits` is 0 only if the lexeme cannot end among these characters.
     """
 
     def __init__(self, chars: CharSet, length: int, is_exact: bool, detours: int, exits: int) -> None:
@@ -67,6 +68,13 @@ class Lexeme:
         `is_wide` says that many tokens ride on the answer, so it is worth some work.
         """
         return False
+
+    def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
+        """A set such that `takes_any` would hold if every character beyond ASCII were in it.
+
+        `is_inside` says that the text begins with the rest of such a character.
+        """
+        return None
 
     def loop_groups(self) -> i64:
         """Groups of bytes that leave this state as it is."""

@@ -8,11 +8,12 @@ from librt.vecs import append, extend, vec
 from mypy_extensions import i32, mypyc_attr
 
 from handrail.engine.bitmasks import has_token, set_token, set_tokens, tokens_in
-from handrail.engine.cache import charge, new_id, paired
+from handrail.engine.cache import new_id
 from handrail.engine.machine import Machine
 from handrail.engine.scanner import Scanner, Union
-from handrail.engine.threads import Continuation, State, Thread, Trail, too_much_work
-from handrail.engine.trie import Frontier, Piece
+from handrail.engine.summaries import Explorer, Staged
+from handrail.engine.threads import DONE, Continuation, State, Thread, Trail, too_much_work
+from handrail.engine.trie import Exit, Frontier, Piece
 from handrail.limits import STEP_WORK
 
 _UNTRACKED_WORK: Final = 64  # below this, looking for repeated work costs more than repeating it
@@ -34,16 +35,6 @@ class Plan:
         self.needed_room = needed_room
 
 
-@final
-@mypyc_attr(acyclic=True)
-class Summary:
-    """All the pieces that one continuation gives from one frontier."""
-
-    def __init__(self, pieces: tuple[Piece, ...], needed_room: int) -> None:
-        self.pieces = pieces
-        self.needed_room = needed_room
-
-
 @mypyc_attr(acyclic=True)
 class MaskBuilder:
     """Computes the text tokens allowed after one trail."""
@@ -60,13 +51,13 @@ class MaskBuilder:
         self._deferred: list[tuple[Frontier, State, bool]] | None = None
         self._seen: set[tuple[Frontier, Continuation, int]] | None = None
         self._work = 0
-        self._gaps = 0  # times that something was put off, skipped or special, which no summary may hide
+        self._explorer: Explorer | None = None
+        self._has_stages = True  # until they turn out slower than threads
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
         if not is_doubtful:
             self._pieces.append(piece)
             return
-        self._gaps += 1
         if self._doubtful is None:
             self._doubtful = []
         self._doubtful.append(piece)
@@ -74,15 +65,12 @@ class MaskBuilder:
     def confirms(self, token: int) -> bool:
         return self.machine.consume(self.trail, self.scanner.spellings[token]) is not None
 
-    def can_use(self, summary: Summary) -> bool:
+    def affords(self, size: int, then: Continuation) -> bool:
+        """Whether tokens can be taken unseen, if this many bytes after any of them lead to `then`."""
         return True
 
     def finish(self) -> None:
         """Called when all pieces are in."""
-
-    def mark_unrepeatable(self) -> None:
-        self.is_reusable = False
-        self._gaps += 1
 
     def add_token(self, token: int) -> None:
         self._tokens = append(self._tokens, i32(token))
@@ -93,7 +81,7 @@ class MaskBuilder:
             frontier, state, is_doubtful = self._deferred.pop()
             self._scan(frontier, state, is_doubtful, 0)
         large: list[Piece] = []
-        for piece in self._pieces if len(self._pieces) <= 16 else _distinct(self._pieces, 0):
+        for piece in self._pieces if len(self._pieces) <= 16 else _distinct(self._pieces):
             if len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
                 large.append(piece)
             else:
@@ -122,50 +110,44 @@ class MaskBuilder:
                 continue
             is_doubtful = in_doubt
             if then.reads_text:
-                self.mark_unrepeatable()
+                self.is_reusable = False
                 is_doubtful = in_doubt or then.is_doubtful(self.trail)
             if not piece.is_empty:
                 self.take(frontier, thread, piece, is_doubtful)
             for way_out in piece.exits:
-                if way_out.frontier.groups & outlook.first == 0:
-                    continue
-                if then.has_many_threads and not is_doubtful:
-                    self._summarise(way_out.frontier, then.canonical(), way_out.tag, depth)
-                else:
-                    self._follow(way_out.frontier, then, way_out.tag, is_doubtful, depth)
+                if way_out.frontier.groups & outlook.first:
+                    self._follow(way_out, then, is_doubtful, depth)
 
-    def _summarise(self, frontier: Frontier, then: Continuation, tag: int, depth: int) -> None:
-        key = paired(frontier.id, tag)
-        summary = None if then.summaries is None else then.summaries.get(key)
-        if isinstance(summary, Summary) and self.can_use(summary):
-            self._pieces.extend(summary.pieces)
-            if self.needed_room >= 0:  # a builder that does not measure must not seem to
-                self.needed_room = max(self.needed_room, summary.needed_room)
-            return
-        gaps, first, needed_room = self._gaps, len(self._pieces), self.needed_room
-        self.needed_room = min(needed_room, 0)
-        self._follow(frontier, then, tag, False, depth)
-        if self._gaps == gaps:
-            pieces = tuple(_distinct(self._pieces, first))
-            del self._pieces[first:]
-            self._pieces.extend(pieces)
-            charge(200 + 8 * len(pieces))
-            if then.summaries is None:
-                then.summaries = {}
-            then.summaries[key] = Summary(pieces, self.needed_room)
-        self.needed_room = max(self.needed_room, needed_room)
+    def _explore(self, way: Exit, then: Staged, depth: int) -> bool:
+        """Take a continuation's tokens by its stages, without expanding it. False if that cannot be done."""
+        parent = then.parent
+        if parent is None or not self.affords(0, then):
+            return False
+        explorer = self._explorer
+        if explorer is None:
+            explorer = self._explorer = Explorer(self.scanner, self.needed_room >= 0)
+        exits = then.explore(way, explorer)
+        if exits is None or not self.affords(explorer.needed, parent):
+            self._has_stages = exits is not None
+            explorer.discard()
+            return False
+        explorer.hand_over(self._pieces)
+        if parent is not DONE:
+            for way_out in exits:
+                self._follow(way_out, parent, False, depth + 1)
+        return True
 
-    def _follow(
-        self, frontier: Frontier, then: Continuation, tag: int, is_doubtful: bool, depth: int
-    ) -> None:
-        if self._work >= _UNTRACKED_WORK and not is_doubtful and not self._is_new(frontier, then, tag):
-            self._gaps += 1
-            return
+    def _follow(self, way: Exit, then: Continuation, is_doubtful: bool, depth: int) -> None:
+        frontier, tag = way.frontier, way.tag
+        if not is_doubtful:
+            if self._work >= _UNTRACKED_WORK and not self._is_new(frontier, then, tag):
+                return
+            if isinstance(then, Staged) and self._has_stages and self._explore(way, then, depth):
+                return
         state = self.machine.expand(then, tag, frontier.groups)
         if depth < _RECURSION:
             self._scan(frontier, state, is_doubtful, depth + 1)
             return
-        self._gaps += 1
         if self._deferred is None:
             self._deferred = []
         self._deferred.append((frontier, state, is_doubtful))
@@ -186,12 +168,11 @@ class MaskBuilder:
                     self.add_token(token)
 
 
-def _distinct(pieces: list[Piece], first: int) -> list[Piece]:
-    """Those from `first` on, each once. Another thread's stamp can at worst let a repeat through."""
+def _distinct(pieces: list[Piece]) -> list[Piece]:
+    """Each once. Another thread's stamp can at worst let a repeat through."""
     stamp = new_id()
     found: list[Piece] = []
-    for index in range(first, len(pieces)):
-        piece = pieces[index]
+    for piece in pieces:
         if piece.stamp != stamp:
             piece.stamp = stamp
             found.append(piece)

@@ -4,9 +4,9 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from handrail.engine.cache import new_id, shared
-from handrail.engine.groups import ALL_GROUPS
-from handrail.engine.lexeme import Lexeme
+from handrail.engine.cache import charge, new_id, shared
+from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
+from handrail.engine.groups import CONTINUATION, groups_touching
 
 _IDS: Final[dict[tuple[int, int, int], int]] = shared({})
 
@@ -14,27 +14,23 @@ _IDS: Final[dict[tuple[int, int, int], int]] = shared({})
 @final
 @mypyc_attr(acyclic=True)
 class Outlook:
-    """In byte groups: what follows begins with one of `first`, and keeps to `usual` until one of `openers`,
-    such as the quote of a string, lets in anything.
+    """What follows begins with one of the byte groups `first`. It keeps to `usual_chars` until one of the
+    groups `openers`, such as the quote of a string, lets in anything."""
 
-    Whatever `filler` takes, such as a comment, is allowed anyway wherever the lexeme begins inside a token.
-    """
-
-    def __init__(
-        self, first: i64, usual: i64 = ALL_GROUPS, openers: i64 = 0, filler: Lexeme | None = None
-    ) -> None:
+    def __init__(self, first: i64, usual_chars: CharSet = ALL_CHARS, openers: i64 = 0) -> None:
         self.first = first
-        self.usual = usual
+        self.usual_chars = usual_chars
+        self.usual: i64 = groups_touching(usual_chars)
+        if not usual_chars.without(ASCII).is_empty:
+            self.usual |= CONTINUATION
         self.openers = openers
-        self.filler = filler
-        self.id = 0 if first == 0 else 1  # outlooks with one id give the same scans
-        if usual != ALL_GROUPS:
-            self.id = _IDS.setdefault((usual, openers, 0 if filler is None else filler.id), new_id() + 1)
+        charge(200)
+        self.id = _IDS.setdefault((first, usual_chars.id, openers), new_id())  # one id, the same scans
 
     def beyond(self, taken: i64) -> i64:
         """A token that runs on past a lexeme which takes any text of `taken` needs one of these groups."""
         return ~taken if taken & self.openers else self.usual & ~taken
 
 
-ANY_OUTLOOK: Final = Outlook(ALL_GROUPS)
+ANY_OUTLOOK: Final = Outlook(groups_touching(ALL_CHARS))
 NO_OUTLOOK: Final = Outlook(0)

@@ -67,7 +67,7 @@ class Productions:
         self.terminals = terminals
         self.skippable = skippable
         self.start = start
-        self._symbol_count = symbol_count
+        self.symbol_count = symbol_count
         self._productions = productions
         self.lengths = self.sizes(
             {symbol: text.shortest() for symbol, text in terminals.items() if text.is_live()}
@@ -81,14 +81,30 @@ class Productions:
                 self.symbol_at += symbols + [COMPLETE]
                 self.head_at += [head] * (len(symbols) + 1)
         self._predictions: dict[int, Prediction] = {}
+        self._single_predictions: dict[int, Prediction] = {}
 
     def sizes(self, terminal_sizes: dict[int, int]) -> list[int]:
-        sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self._symbol_count)]
+        sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self.symbol_count)]
         smallest_sizes(sizes, self._productions)
         return sizes
 
     def item_key(self, dot: int, origin_id: int, head: int) -> int:
-        return (origin_id * (self._symbol_count + 1) + head + 1) * len(self.symbol_at) + dot
+        return (origin_id * (self.symbol_count + 1) + head + 1) * len(self.symbol_at) + dot
+
+    def enter(self, dot: int, dots: list[int]) -> bool:
+        """Add `dot` and those that only empty symbols part from it. True if the rest can be empty."""
+        while (symbol := self.symbol_at[dot]) != COMPLETE:
+            dots.append(dot)
+            if self.lengths[symbol]:
+                return False
+            dot += 1
+        return True
+
+    def prediction_of(self, symbol: int) -> Prediction:
+        found = self._single_predictions.get(symbol)
+        if found is None:
+            found = self._single_predictions[symbol] = Prediction(self, {symbol})
+        return found
 
     def predict(self, expected: list[int]) -> Prediction:
         key = 0
@@ -122,6 +138,7 @@ class Prediction:
         self.can_end = END_OF_TEXT in expected
         self.waiting: dict[int, list[int]] = {}
         self._spreads: dict[int, Spread] = {}
+        self._goals: dict[int, list[int]] = {}
         pending, seen = list(expected), set(expected)
         for head in pending:
             for dot in grammar.first_dots[head]:
@@ -142,17 +159,33 @@ class Prediction:
             dots: list[int] = []
             for symbol in symbols:
                 for dot in self.waiting.get(symbol) or []:
-                    dot += 1
-                    while grammar.symbol_at[dot] != COMPLETE:
-                        dots.append(dot)
-                        if grammar.lengths[grammar.symbol_at[dot]]:
-                            break
-                        dot += 1
-                    if grammar.symbol_at[dot] == COMPLETE and grammar.head_at[dot] not in seen:
+                    if grammar.enter(dot + 1, dots) and grammar.head_at[dot] not in seen:
                         seen.add(grammar.head_at[dot])
                         symbols.append(grammar.head_at[dot])
             found = self._spreads[first] = Spread(seen, dots)
         return found
+
+    def goals(self, read: int, grammar: Productions) -> list[int]:
+        """The expected symbols that can begin with this one."""
+        found = self._goals.get(read)
+        if found is None:
+            found = self._goals[read] = [
+                goal for goal in self.expected if goal == read or read in grammar.prediction_of(goal).waiting
+            ]
+        return found
+
+    def finish(self, sizes: dict[int, int], rests: list[int], grammar: Productions) -> dict[int, int]:
+        """Given the size of what follows each expected symbol, add that for each predicted one."""
+        is_changed = True
+        while is_changed:  # predictions are listed from the top down, so this settles in a pass or two
+            is_changed = False
+            for symbol, dots in self.waiting.items():
+                for dot in dots:
+                    size = rests[dot + 1] + sizes.get(grammar.head_at[dot], UNBOUNDED)
+                    if size < sizes.get(symbol, UNBOUNDED):
+                        sizes[symbol] = size
+                        is_changed = True
+        return sizes
 
     def outermost(self, head: int, grammar: Productions) -> int:
         """Climb from a rule for as long as completing it can only complete one predicted item."""

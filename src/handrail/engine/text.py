@@ -8,10 +8,19 @@ from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import example, longest_finish, plainest
 from handrail.engine.cache import charge, new_id, shared
-from handrail.engine.charset import ALL_CHARS, ASCII, CharSet, Partition, char_ranges
+from handrail.engine.charset import ALL_CHARS, ASCII, CODE_END, CharSet, Partition, char_ranges
 from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, Expression
 from handrail.engine.filters import Filtered
-from handrail.engine.groups import GROUP, TEXT_GROUPS, free_groups, groups_of, groups_touching, groups_within
+from handrail.engine.groups import (
+    GROUP,
+    INVALID,
+    TEXT_GROUPS,
+    WIDE_GROUPS,
+    free_groups,
+    groups_of,
+    groups_touching,
+    groups_within,
+)
 from handrail.engine.lexeme import END, Lexeme, Run
 from handrail.engine.operators import ANYTHING
 from handrail.engine.phrases import BOUNDARY_GROUPS, Clean
@@ -77,6 +86,11 @@ class Partial(Lexeme):
     def first_groups(self) -> i64:
         return groups_of(self.prefix.next_bytes)
 
+    def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
+        return (
+            self.owner.takes_among(groups, length, False) if is_inside and not self.prefix.is_escape else None
+        )
+
     def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
         owner = self.owner
         return (
@@ -126,6 +140,7 @@ class Text(CharLexeme):
         self._near: tuple[int, Text | None] = (0, None)  # the last horizon asked about, and its stand-in
         self._free_groups: i64 = 0
         self._free_length: i64 = -1
+        self._free_chars: CharSet | None = None
         self._longest_ending = -1
         self._cut_in = (0, False)  # the last trie asked about, and whether it has cuts
         self._ending: tuple[bytes, int] | None = None
@@ -202,10 +217,16 @@ class Text(CharLexeme):
             elif is_wide:
                 stretch = find_stretch(expression, self._raw())
                 self._free_groups = 0 if stretch is None else free_groups(stretch.members)
+                if stretch is not None and stretch.members.meets(0x80, CODE_END):
+                    self._free_chars = stretch.members.union(ASCII)
                 self._free_length = 0 if stretch is None else stretch.length
         if groups & ~self._free_groups != 0 or length > self._free_length:
             return False
         return not isinstance(expression, Clean) or expression.is_safe_from(groups)
+
+    def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
+        is_free = groups & ~(self._free_groups | WIDE_GROUPS) == 0 and length <= self._free_length
+        return self._free_chars if is_free and not is_inside else None
 
     def _raw(self) -> CharSet:
         return UNESCAPED if self.is_quoted else ALL_CHARS
@@ -294,7 +315,7 @@ class Text(CharLexeme):
         if self.is_quoted:
             detours |= int(GROUP[QUOTE] | GROUP[BACKSLASH])
         elif any(state.accepting for state in stretch.states):
-            exits = groups_touching(members.complement())
+            exits = groups_touching(members.complement()) | INVALID
         return Run(members, stretch.length, stretch.is_exact, detours, exits)
 
     def near(self, horizon: int) -> Text:

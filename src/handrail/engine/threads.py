@@ -26,8 +26,7 @@ class Continuation:
     def __init__(self, parent: Continuation | None) -> None:
         self.parent = parent
         self.reads_text = False  # `is_doubtful` may be true
-        self.has_many_threads = False  # so masks ask only for those they want, and keep `summaries`
-        self.summaries: dict[int, object] | None = None
+        self.has_many_threads = False  # so masks ask only for those they want
         self.expanded: State | None = None  # kept by a `Machine`, for tag 0 and for the others
         self.expanded_by_tag: dict[int, State] | None = None
         self._rest = -1
@@ -43,10 +42,6 @@ class Continuation:
     def is_doubtful(self, text: Trail) -> bool:
         """Whether tokens that reach this must be tried one by one, because their very text matters."""
         return False
-
-    def canonical(self) -> Continuation:
-        """The one continuation that stands for all that resume just as this does."""
-        return self
 
     def outlook(self) -> Outlook:
         return ANY_OUTLOOK
@@ -65,25 +60,32 @@ class Continuation:
 
     def size(self, tag: int) -> int:
         parent = self.parent
-        return self.own_size(tag) + (0 if parent is None else parent._total(False))
+        if parent is None:
+            return self.own_size(tag)
+        return self.own_size(tag) + (parent._rest if parent._rest >= 0 else parent._total(False))
 
     def bound(self) -> int:
         return self._bound if self._bound >= 0 else self._total(True)
 
+    def _known(self, is_bound: bool) -> int:
+        return self._bound if is_bound else self._rest
+
     def _total(self, is_bound: bool) -> int:
-        chain: list[Continuation] = []
-        link: Continuation | None = self
-        while link is not None and (link._bound if is_bound else link._rest) < 0:
-            chain.append(link)
-            link = link.parent
-        total = 0 if link is None else link._bound if is_bound else link._rest
-        while chain:
-            link = chain.pop()
-            if is_bound:
-                total = link._bound = total + link.own_bound()
+        pending: list[Continuation] = [self]
+        while pending:
+            link = pending[-1]
+            parent = link.parent
+            if link._known(is_bound) >= 0:
+                pending.pop()
+            elif parent is not None and parent._known(is_bound) < 0:
+                pending.append(parent)
+            elif isinstance(link, Fork) and any(branch._known(is_bound) < 0 for branch in link.branches):
+                pending += link.branches
+            elif is_bound:
+                link._bound = max(link.own_bound() + (0 if parent is None else parent._bound), 0)
             else:
-                total = link._rest = total + link.own_size(0)
-        return total
+                link._rest = max(link.own_size(0) + (0 if parent is None else parent._rest), 0)
+        return self._known(is_bound)
 
 
 @final

@@ -8,8 +8,10 @@ from librt.strings import BytesWriter
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
+from handrail.engine.bitmasks import zeros
 from handrail.engine.cache import new_id
 from handrail.engine.groups import GROUP, INVALID, groups_of
+from handrail.engine.wide import MALFORMED, WideChars, spelled_by
 
 SPECIAL_MARK: Final = b"\xff"
 """Encloses a special token's name in the trie. UTF-8 never has this byte, so no text can spell it."""
@@ -71,37 +73,25 @@ class Trie:
         self.first_child = append(first_child, i32(node))
         self.groups_below = vec[i64]([0] * node)
         self.reach = depths  # the length of the longest token at or below each node
+        self.spelled = zeros(node)  # the character under way at each node
         self._summarise()
+        self.wide = WideChars(self.spelled, start, stop)
         self.longest = int(self.reach[0])
 
     def _summarise(self) -> None:
-        self._mark_malformed()
+        first_child, spelled, below = self.first_child, self.spelled, self.groups_below
+        for parent in range(i64(len(self.start))):
+            for child in range(i64(first_child[parent]), i64(first_child[parent + 1])):
+                spelled[child] = i32(spelled_by(i64(spelled[parent]), self.labels[child]))
         node: i64 = len(self.start) - 1
         while node >= 0:
-            for child in range(i64(self.first_child[node]), i64(self.first_child[node + 1])):
-                self.groups_below[node] |= self.groups_below[child] | GROUP[self.labels[child]]
+            for child in range(i64(first_child[node]), i64(first_child[node + 1])):
+                below[node] |= below[child] | GROUP[self.labels[child]]
+                if spelled[child] == MALFORMED:
+                    below[node] |= INVALID
                 if self.reach[child] > self.reach[node]:
                     self.reach[node] = self.reach[child]
             node -= 1
-
-    def _mark_malformed(self) -> None:
-        """A byte that UTF-8 does not allow where it stands counts as `INVALID` below its parent."""
-        owed = vec[i32](self.start)  # continuation bytes still due at each node
-        owed[0] = 0
-        for node in range(i64(len(self.start))):
-            label: i64 = self.labels[node]
-            lowest: i64 = 0xA0 if label == 0xE0 else 0x90 if label == 0xF0 else 0x80
-            highest: i64 = 0x9F if label == 0xED else 0x8F if label == 0xF4 else 0xBF
-            for child in range(i64(self.first_child[node]), i64(self.first_child[node + 1])):
-                byte: i64 = self.labels[child]
-                if (lowest <= byte <= highest) != (owed[node] > 0) or (
-                    owed[node] == 0 and 0x80 <= byte < 0xC0
-                ):
-                    self.groups_below[node] |= INVALID
-                if byte < 0xC0:
-                    owed[child] = owed[node] - 1 if byte >= 0x80 and owed[node] > 0 else 0
-                else:
-                    owed[child] = 1 if byte < 0xE0 else 2 if byte < 0xF0 else 3
 
     def child(self, node: i64, byte: i64) -> i64:
         """The child with this label, or 0."""
@@ -115,12 +105,17 @@ class Trie:
             return list(range(self.first_child[node], self.first_child[node + 1]))
         return [child for child in [int(self.child(node, label)) for label in labels] if child]
 
-    def frontier_below(self, parents: vec[i32]) -> Frontier:
+    def frontier(self, entries: vec[i32]) -> Frontier:
+        """Each entry is a node, doubled, plus one if it stands for its children."""
         keys: list[int] = []
-        for parent in parents:
-            for child in range(i64(self.first_child[i64(parent)]), i64(self.first_child[i64(parent) + 1])):
-                keys.append(self.labels[child] << 32 | int(child))
-        keys.sort()
+        for entry in entries:
+            low = high = i64(entry) >> 1
+            if entry & 1:
+                low, high = i64(self.first_child[low]), i64(self.first_child[low + 1]) - 1
+            for node in range(low, high + 1):
+                keys.append(self.labels[node] << 32 | int(node))
+        if len(entries) > 1:
+            keys = sorted(set(keys))
         return Frontier(bytes([key >> 32 for key in keys]), vec[i32]([key & 0xFFFFFFFF for key in keys]))
 
     def encode(self, data: bytes, banned: frozenset[int]) -> list[int] | None:
@@ -164,6 +159,7 @@ class Frontier:
         self.id = new_id()
         self.is_root = False
         self.pieces: dict[int, Piece] = {}
+        self.summaries: dict[int, object] | None = None  # as `pieces`, for stages of a grammar
 
 
 @final

@@ -14,11 +14,14 @@ from handrail.constraints.grammars.rules import (
     Terminal,
 )
 from handrail.engine.analysis import extenders
+from handrail.engine.charset import char_range
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import concat, either, repeat, sequence
 from handrail.engine.productions import Production, Productions, Skippable
 
 _INLINED_DEPTH: Final = 40  # deeper rules stay rules, so that automata never recurse far
+_WORDY_OPTIONS: Final = 8
+_LETTERS: Final = char_range(ord("a"), ord("z"))
 
 
 def in_dependency_order(rules: dict[str, Term], roots: list[str]) -> list[str]:
@@ -77,6 +80,10 @@ def _as_loop(name: str, term: Term, known: dict[str, Expression]) -> Expression 
     return concat(repeat(either(before)), concat(either(bases), repeat(either(after))))
 
 
+def _is_wordy(language: Expression) -> bool:
+    return language.max_length == UNBOUNDED and _LETTERS.without(language.alphabet).is_empty
+
+
 def _is_call(term: Term, name: str) -> bool:
     return isinstance(term, Reference) and term.name == name
 
@@ -118,8 +125,17 @@ class Lowering:
         return self._symbols.setdefault(key, len(self._symbols))
 
     def _terminal(self, language: Expression) -> int:
+        """Names and strings stay apart from other options, so that their long scans are made only once."""
+        if language in self._symbols:
+            return self._symbols[language]
         symbol = self._symbol(language)
-        self._terminals[symbol] = language
+        options = language.alternatives()
+        wordy = [option for option in options if _is_wordy(option)]
+        if len(options) == 1 or not 0 < len(wordy) <= _WORDY_OPTIONS:
+            self._terminals[symbol] = language
+        else:
+            others = either([option for option in options if not _is_wordy(option)])
+            self._productions += [(symbol, [self._terminal(option)]) for option in wordy + [others]]
         return symbol
 
     def _rule(self, options: list[list[int]]) -> int:

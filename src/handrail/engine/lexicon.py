@@ -1,0 +1,196 @@
+"""The lexemes of a grammar's terminals, and of the text that may be skipped between them."""
+
+from __future__ import annotations
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from handrail.engine.analysis import live_chars
+from handrail.engine.cache import paired
+from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet
+from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.filters import Filter
+from handrail.engine.groups import WIDE_GROUPS, ascii_in, groups_touching
+from handrail.engine.lexeme import Lexeme
+from handrail.engine.operators import ANYTHING, both, chars, concat, sized
+from handrail.engine.outlook import Outlook
+from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
+from handrail.engine.text import text_lexeme
+
+SKIP_MARGIN: Final = 65  # skipped text may need its line ended, and rule out the shortest terminal after it
+_NEARLY_ALL: Final = ALL_CHARS.size // 2
+_EXPLORED_STATES: Final = 64
+_MEMO_ENTRIES: Final = 10_000
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Opening:
+    """A terminal's lexeme; a negative `symbol` stands for skippable text."""
+
+    def __init__(self, symbol: int, lexeme: Lexeme) -> None:
+        self.symbol = symbol
+        self.lexeme = lexeme
+        self.groups = lexeme.first_groups()
+
+
+@final
+class Lexicon:
+    def __init__(self, grammar: Productions, ban: Filter | None) -> None:
+        self.grammar = grammar
+        self.ban = ban
+        self._languages = grammar.terminals | {
+            -1 - number: text.language for number, text in enumerate(grammar.skippable)
+        }
+        self._lexemes: dict[int, Lexeme | None] = {}
+        self._openings: dict[int, list[Opening]] = {}
+        self._skips: dict[int, list[int]] = {}
+        self._restricted: dict[int, list[CharSet]] = {}
+        self._outlooks: dict[int, list[Outlook]] = {}
+        self._rest_sizes: list[int] = []
+
+    def not_first(self, skipped: int) -> CharSet:
+        """What cannot come straight after this skippable text."""
+        return self.grammar.skippable[-1 - skipped].extenders
+
+    def lexeme(self, symbol: int, not_first: CharSet, tag: int) -> Lexeme | None:
+        if self.ban is not None:
+            return text_lexeme(self.ban.apply(self._language(symbol, not_first), tag, True))
+        return self._unbanned(symbol, not_first)
+
+    def _unbanned(self, symbol: int, not_first: CharSet) -> Lexeme | None:
+        key = paired(self._languages[symbol].id, not_first.id)
+        if key not in self._lexemes:
+            self._lexemes[key] = text_lexeme(self._language(symbol, not_first))
+        return self._lexemes[key]
+
+    def _language(self, symbol: int, not_first: CharSet) -> Expression:
+        language = self._languages[symbol]
+        if not (not_first.is_empty or language.alphabet.intersect(not_first).is_empty):
+            firsts = live_chars(language)
+            if firsts.without(not_first).is_empty:
+                language = chars(NO_CHARS)
+            elif not firsts.intersect(not_first).is_empty:
+                language = both([language, concat(chars(not_first.complement()), ANYTHING)])
+        return sized(language, 1, UNBOUNDED)  # the parser itself steps over an empty terminal
+
+    def first_groups(self, symbols: list[int]) -> i64:
+        groups: i64 = 0
+        for symbol in symbols:
+            lexeme = self._unbanned(symbol, NO_CHARS)
+            if lexeme is not None:
+                groups |= lexeme.first_groups()
+        return groups
+
+    def open(self, symbols: list[int], not_first: CharSet, tag: int) -> list[Opening]:
+        lexemes = [(symbol, self.lexeme(symbol, not_first, tag)) for symbol in symbols]
+        return [Opening(symbol, lexeme) for symbol, lexeme in lexemes if lexeme is not None]
+
+    def openings(self, prediction: Prediction, not_first: CharSet, tag: int) -> list[Opening]:
+        """The lexemes that can come next where these symbols are expected."""
+        key = paired(paired(prediction.id, not_first.id), tag)
+        found = self._openings.get(key)
+        if found is None:
+            if len(self._openings) > _MEMO_ENTRIES:
+                self._openings = {}
+            symbols = prediction.terminals + self.skips_before(list(prediction.expected))
+            found = self._openings[key] = self.open(symbols, not_first, tag)
+        return found
+
+    def skips_before(self, expected: list[int]) -> list[int]:
+        """The skippable texts after which one of these symbols can still begin."""
+        found: list[int] = []
+        for symbol in expected:
+            if len(found) < len(self.grammar.skippable):
+                found += [skipped for skipped in self._skips_before(symbol) if skipped not in found]
+        return sorted(found)
+
+    def _skips_before(self, symbol: int) -> list[int]:
+        found = self._skips.get(symbol)
+        if found is None:
+            terminals = self.grammar.prediction_of(symbol).terminals
+            found = self._skips[symbol] = [
+                skipped
+                for skipped in range(-len(self.grammar.skippable), 0)
+                if symbol == END_OF_TEXT or self._can_follow(terminals, skipped)
+            ]
+        return found
+
+    def _can_follow(self, terminals: list[int], skipped: int) -> bool:
+        return any(
+            self.lexeme(symbol, not_first, 0)
+            for not_first in self._restrictions(skipped)
+            for symbol in terminals
+        )
+
+    def _restrictions(self, skipped: int) -> list[CharSet]:
+        """What a terminal cannot begin with after this skipped text, or after any that can follow it."""
+        if skipped not in self._restricted:
+            reached = [skipped]
+            for current in reached:
+                for other in range(-len(self.grammar.skippable), 0):
+                    if other not in reached and self.lexeme(other, self.not_first(current), 0):
+                        reached.append(other)
+            self._restricted[skipped] = sorted([self.not_first(text) for text in reached], key=_size_of)
+        return self._restricted[skipped]
+
+    def outlooks(self, after_end: i64) -> list[Outlook]:
+        """The outlook after a terminal, and at each negative symbol that after its skippable text.
+
+        What follows the grammar begins with one of the groups `after_end`.
+        """
+        found = self._outlooks.get(after_end)
+        if found is None:
+            usual = ALL_CHARS if after_end & WIDE_GROUPS else ascii_in(after_end)
+            openers = NO_CHARS
+            for language in self._languages.values():
+                before, opening = _until_anything(language)
+                usual, openers = usual.union(before), openers.union(opening)
+            opener_groups: i64 = groups_touching(openers)
+            firsts = [usual] + [usual.without(text.extenders) for text in reversed(self.grammar.skippable)]
+            found = self._outlooks[after_end] = [
+                Outlook(after_end | groups_touching(first), usual, opener_groups | after_end)
+                for first in firsts
+            ]
+        return found
+
+    def rest_sizes(self) -> list[int]:
+        """For each dot, the bytes of a short text for the rest of its production."""
+        if not self._rest_sizes:
+            grammar = self.grammar
+            endings = {symbol: text_lexeme(language) for symbol, language in grammar.terminals.items()}
+            sizes = grammar.sizes(
+                {symbol: len(text.endings()[0][0]) for symbol, text in endings.items() if text}
+            )
+            sizes[END_OF_TEXT] = 0
+            rests = [0] * len(grammar.symbol_at)
+            for dot in range(len(rests) - 2, -1, -1):
+                symbol = grammar.symbol_at[dot]
+                rests[dot] = 0 if symbol == COMPLETE else sizes[symbol] + rests[dot + 1]
+            self._rest_sizes = rests
+        return self._rest_sizes
+
+
+def _size_of(members: CharSet) -> int:
+    return members.size
+
+
+def _until_anything(language: Expression) -> tuple[CharSet, CharSet]:
+    """The characters that a match keeps to, until one of the second set lets in nearly anything."""
+    if language.alphabet.size < _NEARLY_ALL:
+        return language.alphabet, NO_CHARS
+    usual = openers = NO_CHARS
+    states = [language]
+    for state in states:
+        if len(states) > _EXPLORED_STATES:
+            return live_chars(language), live_chars(language)
+        usual = usual.union(live_chars(state))
+        classes = state.partition().classes()
+        for label in range(1, len(classes)):
+            target = state.after_class(label)
+            if target.is_live() and live_chars(target).size >= _NEARLY_ALL:
+                openers = openers.union(classes[label])
+            elif target.is_live() and target not in states:
+                states.append(target)
+    return usual, openers
