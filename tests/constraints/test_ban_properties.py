@@ -8,7 +8,16 @@ import re
 import pytest
 
 import handrail as hr
-from tests.oracles import accepts, random_tokenisation, vocabulary, walk, walk_within_budget
+from tests.oracles import (
+    accepts,
+    after,
+    allowed,
+    brute_force,
+    random_tokenisation,
+    vocabulary,
+    walk,
+    walk_within_budget,
+)
 
 ROUNDS = int(os.environ.get("HANDRAIL_EXAMPLES", "40"))
 PHRASES = ["ab", "a", "abab", "a b", "ba", "éa", "ab.", "b,a", "10"]
@@ -75,3 +84,20 @@ def check_ban(rng):
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_no_banned_text_gets_through_and_no_innocent_text_is_blocked(seed):
     check_ban(random.Random(seed))
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS // 2))
+def test_masks_when_tokens_run_past_the_end_of_a_phrase(seed):
+    rng = random.Random(seed)
+    pieces = [*"abAé’日 .", "\\n", "\\u0061", "\\u0020", '"']
+    vocab = vocabulary(["".join(rng.choices(pieces, k=rng.randint(2, 4))) for _ in range(200)])
+    phrases = rng.sample([*PHRASES, "a日", "aé", "b\n"], 3)
+    ban = hr.ban(phrases, match=rng.choice(["word", "word", "prefix", "substring"]))
+    for phrase in phrases:
+        begun = phrase[: rng.randint(1, len(phrase))].rstrip("\n")
+        for constraint, text in [(ban, begun), (hr.json_schema(str) & ban, f'"{begun}'), (ban + "1", begun)]:
+            matcher = after(constraint, text, vocab)
+            assert matcher is None or allowed(matcher, vocab) == brute_force(matcher, vocab), (
+                constraint,
+                text,
+            )

@@ -28,6 +28,12 @@ CASES = [
     ((hr.text(until="</think>") + STRING) & hr.ban(WORDS, match="prefix"), "ki"),
     (hr.grammar('start: (N | S | "(" start ")" | "-" N)+\nN: /[a-z]+/\nS: /".*?"/\n%ignore " "'), "(ab"),
     (hr.grammar('start: "-" start | /[a-z]+/ ("-" start)?\n%ignore /\\s+/\n%ignore /--.*/'), "a"),
+    (hr.grammar('start: (/[a-z*=-]+/ | /\\d+/ | "(" start ")")+\n%ignore /\\s+/\n%ignore /;.*/'), "("),
+    (hr.grammar('start: /\\w+/ (/[.’]/ start | /\\w+/ | /".*?"/)?\n%ignore " "'), "é"),
+    (hr.grammar('start: /[a-z]{1,6}/ ("AS" | "(" start ")")*\n%ignore " "') + "!", ""),
+    (hr.regex(r"(?s).{0,2}") + STRING, ""),
+    (hr.ban([*WORDS, "退款", "c++"]), "退"),
+    (hr.ban(WORDS) + hr.regex(r"\d"), "the"),
 ]
 
 

@@ -71,6 +71,14 @@ def as_array(mask: object) -> Any:
     return np.asarray(memoryview(mask))  # type: ignore[arg-type]
 
 
+def sorted_distinct(values: vec[i64]) -> vec[i64]:
+    distinct = vec[i64](capacity=len(values))
+    for value in vec[i64](np.sort(as_array(values))):
+        if len(distinct) == 0 or value != distinct[-1]:
+            distinct = append(distinct, value)
+    return distinct
+
+
 def intersection(first: vec[i32], second: vec[i32]) -> vec[i32]:
     return vec[i32](as_array(first) & as_array(second))
 
@@ -85,20 +93,29 @@ class TokenClasses:
 
     def __init__(self, spellings: list[bytes]) -> None:
         padding = (0, -len(spellings) % 32)
-        groups, lengths = vec[i64](), vec[i32]()
+        groups, lengths, spaces = vec[i64](), vec[i32](), vec[i32]()
         for data in spellings:
             held: i64 = 0
             length: i32 = 0
+            last_space: i32 = -1
             for index in range(i64(len(data))):
                 byte: i64 = data[index]
                 held |= GROUP[byte]
                 if byte & 0xC0 != 0x80:
                     length += 1
-            groups, lengths = append(groups, held), append(lengths, length)
+                if byte == 0x20:
+                    last_space = i32(index)
+            groups, lengths, spaces = (
+                append(groups, held),
+                append(lengths, length),
+                append(spaces, last_space),
+            )
         held_groups = np.pad(as_array(groups), padding)
         self._lengths = np.pad(as_array(lengths), padding)
         self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
         self._up_to: dict[int, Any] = {}
+        is_spaced = np.pad(as_array(spaces) == 0, padding) & (self._lengths > 1)
+        self.spaced = vec[i32](_pack(is_spaced))  # a space, then text without one
         self.spelled = vec[i32](_pack(held_groups != 0))
         self.ascii_only = vec[i32](_pack((held_groups >> ASCII_GROUP_COUNT == 0) & (held_groups != 0)))
 

@@ -69,17 +69,21 @@ def _intern(bounds: tuple[int, ...]) -> CharSet:
     return found
 
 
-def _combine(left: CharSet, right: CharSet, truth_table: int) -> CharSet:
-    key = paired(left.id, right.id) << 4 | truth_table
+def _combine(left: CharSet, right: CharSet, truth_table: i64) -> CharSet:
+    key = paired(left.id, right.id) << 4 | int(truth_table)
     found = _COMBINED.get(key)
     if found is None:
-        first, second = left.bounds + (CODE_END + 1,), right.bounds + (CODE_END + 1,)
+        first, second = left.bounds, right.bounds
         bounds: list[int] = []
-        i = j = 0
-        while (point := min(first[i], second[j])) <= CODE_END:
-            if first[i] == point:
+        i: i64 = 0
+        j: i64 = 0
+        while i < len(first) or j < len(second):
+            if j == len(second) or (i < len(first) and first[i] < second[j]):
+                point = first[i]
                 i += 1
-            if second[j] == point:
+            else:
+                point = second[j]
+                i += 1 if i < len(first) and first[i] == point else 0
                 j += 1
             if truth_table >> ((i & 1) << 1 | j & 1) & 1 != len(bounds) & 1:
                 bounds.append(point)

@@ -60,6 +60,10 @@ class GrammarPart(Part):
             chart = self._charts[then] = Chart(self, then)
         chart.first_set().offer(NO_CHARS, tag, out)
 
+    def forget(self) -> None:
+        self.lexicon.forget()
+        self._stages = {}
+
     def stages(self, after_end: int, measures: bool) -> Stages:
         key = -after_end - 1 if measures else after_end
         found = self._stages.get(key)
@@ -104,6 +108,8 @@ class Chart(Memoising):
             earley_set.forget()
         self._sets = {}
         self._merged = {}
+        self._stages = [None, None]
+        self.part.forget()
 
     def first_set(self) -> EarleySet:
         dots = [0, 1] if self.grammar.lengths[self.grammar.start] == 0 else [0]

@@ -80,6 +80,10 @@ class Expression(Memoising):
         """`shortest` as it follows from that of the parts, or `UNKNOWN`."""
         return UNKNOWN
 
+    def own_lexeme(self, is_quoted: bool) -> Lexeme | None:
+        """A new lexeme for it, if it has a kind of its own."""
+        return None
+
     def forget(self) -> None:
         self._partition = None
         self.text_lexeme = None

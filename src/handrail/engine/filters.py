@@ -7,9 +7,11 @@ from typing import Final, final
 from mypy_extensions import mypyc_attr
 
 from handrail.engine.analysis import example, live_chars, longest_finish, reachable
+from handrail.engine.ban_text import FilteredText
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import Partition
 from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
+from handrail.engine.lexeme import Lexeme
 from handrail.engine.operators import ANYTHING, STATE_BYTES
 from handrail.engine.phrases import Clean
 
@@ -55,6 +57,9 @@ class Filtered(Expression):
         if carrier is not None:
             carrier.states[clean.id] = clean
             self.tag = clean.id
+
+    def own_lexeme(self, is_quoted: bool) -> Lexeme | None:
+        return FilteredText(self, is_quoted)
 
     def split(self) -> Partition:
         return self.inner.partition().refine(self.clean.partition())

@@ -49,6 +49,9 @@ def groups_of(data: bytes) -> i64:
     return groups
 
 
+LETTERS: Final = groups_of(b"zZ")
+
+
 def groups_touching(chars: CharSet) -> int:
     """The groups of the bytes that these characters begin with."""
     found = _TOUCHING.get(chars.id)

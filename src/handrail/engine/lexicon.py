@@ -7,7 +7,7 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import live_chars
-from handrail.engine.cache import paired
+from handrail.engine.cache import charge, paired
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
@@ -21,7 +21,6 @@ from handrail.engine.text import text_lexeme
 SKIP_MARGIN: Final = 65  # skipped text may need its line ended, and rule out the shortest terminal after it
 _NEARLY_ALL: Final = ALL_CHARS.size // 2
 _EXPLORED_STATES: Final = 64
-_MEMO_ENTRIES: Final = 10_000
 
 
 @final
@@ -49,6 +48,10 @@ class Lexicon:
         self._restricted: dict[int, list[CharSet]] = {}
         self._outlooks: dict[int, list[Outlook]] = {}
         self._rest_sizes: list[int] = []
+
+    def forget(self) -> None:
+        self.grammar.forget()
+        self._openings = {}
 
     def not_first(self, skipped: int) -> CharSet:
         """What cannot come straight after this skippable text."""
@@ -92,8 +95,7 @@ class Lexicon:
         key = paired(paired(prediction.id, not_first.id), tag)
         found = self._openings.get(key)
         if found is None:
-            if len(self._openings) > _MEMO_ENTRIES:
-                self._openings = {}
+            charge(200 + 100 * len(prediction.terminals))
             symbols = prediction.terminals + self.skips_before(list(prediction.expected))
             found = self._openings[key] = self.open(symbols, not_first, tag)
         return found
@@ -142,11 +144,14 @@ class Lexicon:
         """
         found = self._outlooks.get(after_end)
         if found is None:
-            usual = ALL_CHARS if after_end & WIDE_GROUPS else ascii_in(after_end)
-            openers = NO_CHARS
+            usuals = [ALL_CHARS if after_end & WIDE_GROUPS else ascii_in(after_end)]
+            usual = openers = NO_CHARS
             for language in self._languages.values():
                 before, opening = _until_anything(language)
-                usual, openers = usual.union(before), openers.union(opening)
+                usuals.append(before)
+                openers = openers.union(opening)
+            for members in sorted(usuals, key=_size_of):  # a Unicode class is slow to join, so it comes last
+                usual = usual.union(members)
             opener_groups: i64 = groups_touching(openers)
             firsts = [usual] + [usual.without(text.extenders) for text in reversed(self.grammar.skippable)]
             found = self._outlooks[after_end] = [

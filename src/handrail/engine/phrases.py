@@ -6,9 +6,13 @@ import unicodedata
 from functools import cache
 from typing import Final, final
 
+from mypy_extensions import i64, mypyc_attr
+
+from handrail.engine.ban_text import CleanText
 from handrail.engine.cache import Memoising, charge, hold
 from handrail.engine.charset import (
     ALL_CHARS,
+    ASCII,
     CharSet,
     Partition,
     char_ranges,
@@ -17,7 +21,8 @@ from handrail.engine.charset import (
     one_class,
 )
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
-from handrail.engine.groups import ALL_GROUPS, groups_of, groups_touching
+from handrail.engine.groups import groups_touching
+from handrail.engine.lexeme import Lexeme
 from handrail.engine.operators import STATE_BYTES
 from handrail.engine.unicode import case_families, fold, in_any_case, python_class
 from handrail.engine.words import Words, all_words
@@ -25,7 +30,6 @@ from handrail.engine.words import Words, all_words
 WORD: Final = "word"
 PREFIX: Final = "prefix"
 SUBSTRING: Final = "substring"
-BOUNDARY_GROUPS: Final = ALL_GROUPS & ~int(groups_of(b"0AZaz_"))
 _UNSPACED_SCRIPTS: Final = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _INDIC: Final = range(0x900, 0xE00)
 
@@ -70,7 +74,10 @@ class Phrases(Memoising):
         self._states: dict[tuple[int, ...], Clean] = {}
         self._partition: Partition | None = None
         self._fillers: CharSet | None = None
-        self._telling_groups = 0
+        self._telling_groups: i64 = 0
+        self._harmless: CharSet | None = None
+        last_codes = [ord(char) for char in {word[-1] for word in self.words.words}]
+        self._open_ends = [code for code in last_codes if not needs_boundary(code)]
 
     def forget(self) -> None:
         self._states = {}
@@ -94,7 +101,10 @@ class Phrases(Memoising):
         if self.is_case_sensitive:
             return codes
         families = case_families()
-        return [member for code in codes for member in families.get(code, [code])]
+        found: list[int] = []
+        for code in codes:
+            found += families.get(code) or [code]
+        return found
 
     def start_partition(self) -> Partition:
         if self._partition is None:
@@ -102,7 +112,7 @@ class Phrases(Memoising):
             self._partition = kinds.refine(class_each(sorted(self.in_each_case(self.words.next_codes()))))
         return self._partition
 
-    def telling_groups(self) -> int:
+    def telling_groups(self) -> i64:
         """Byte groups, as few as is easy, of which every phrase has one in any case."""
         if self._telling_groups == 0:
             groups = 0
@@ -115,6 +125,17 @@ class Phrases(Memoising):
             self._telling_groups = groups
         return self._telling_groups
 
+    def all_need_boundary(self) -> bool:
+        """Whether no phrase is banned before a character that ends its word."""
+        return self.checks_end and not self._open_ends
+
+    def harmless_in_a_word(self) -> CharSet:
+        """ASCII, and the word characters that end no phrase by themselves."""
+        if self._harmless is None:
+            ends = char_ranges([(code, code) for code in self.in_each_case(self._open_ends)])
+            self._harmless = (word_chars() if ends.is_empty else word_chars().without(ends)).union(ASCII)
+        return self._harmless
+
     def fillers(self) -> CharSet:
         """Word characters that are in no phrase: after one, no phrase is under way."""
         if self._fillers is None:
@@ -123,6 +144,7 @@ class Phrases(Memoising):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Clean(Expression):
     """`begun` are the phrases under way. `is_pending`: one is complete, unless its word goes on."""
 
@@ -139,12 +161,8 @@ class Clean(Expression):
         """The characters that carry on a phrase under way."""
         return self.phrases.in_each_case([code for words in self.begun for code in words.next_codes()])
 
-    def is_safe_from(self, groups: int) -> bool:
-        """True only if no text of these byte groups can be banned from here."""
-        phrases = self.phrases
-        if phrases.checks_end and groups & BOUNDARY_GROUPS == 0:
-            return True
-        return not self.begun and not self.is_pending and groups & phrases.telling_groups() == 0
+    def own_lexeme(self, is_quoted: bool) -> Lexeme | None:
+        return CleanText(self, is_quoted)
 
     def split(self) -> Partition:
         return self.phrases.start_partition().refine(class_each(sorted(set(self.next_codes()))))

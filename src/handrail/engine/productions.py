@@ -5,7 +5,7 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final, final
 
-from handrail.engine.cache import new_id
+from handrail.engine.cache import charge, new_id
 from handrail.engine.charset import CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 
@@ -83,6 +83,10 @@ class Productions:
         self._predictions: dict[int, Prediction] = {}
         self._single_predictions: dict[int, Prediction] = {}
 
+    def forget(self) -> None:
+        self._predictions = {}
+        self._single_predictions = {}
+
     def sizes(self, terminal_sizes: dict[int, int]) -> list[int]:
         sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self.symbol_count)]
         smallest_sizes(sizes, self._productions)
@@ -112,8 +116,6 @@ class Productions:
             key |= 1 << symbol
         found = self._predictions.get(key)
         if found is None:
-            if len(self._predictions) > 10_000:
-                self._predictions = {}
             found = self._predictions[key] = Prediction(self, set(expected))
         return found
 
@@ -150,6 +152,7 @@ class Prediction:
                     if grammar.lengths[symbol]:
                         break
                     dot += 1
+        charge(600 + 150 * len(pending))
         self.terminals = [symbol for symbol in pending if symbol in grammar.terminals]
 
     def spread(self, first: int, grammar: Productions) -> Spread:
@@ -162,6 +165,7 @@ class Prediction:
                     if grammar.enter(dot + 1, dots) and grammar.head_at[dot] not in seen:
                         seen.add(grammar.head_at[dot])
                         symbols.append(grammar.head_at[dot])
+            charge(300 + 60 * (len(symbols) + len(dots)))
             found = self._spreads[first] = Spread(seen, dots)
         return found
 

@@ -16,11 +16,12 @@ from handrail.engine.bitmasks import (
     intersection,
     set_ranks,
     set_tokens,
+    sorted_distinct,
     zeros,
 )
 from handrail.engine.cache import new_id, paired
 from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
-from handrail.engine.groups import groups_within
+from handrail.engine.groups import GROUP, LETTERS, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
 from handrail.engine.outlook import NO_OUTLOOK, Outlook
 from handrail.engine.trie import SPECIAL_MARK, Exit, Frontier, Piece, Trie, spell_special
@@ -65,7 +66,7 @@ class Scanner:
         self.trie = trie = Trie(spellings)
         self.word_count = (len(spellings) + 31) >> 5
         self.blank = zeros(self.word_count)
-        self.root = trie.frontier(vec[i32]([1]))
+        self.root = trie.frontier(vec[i64]([1]))
         self.root.is_root = True
         self._classes = TokenClasses(spellings)
         self._frontiers: dict[object, Frontier] = {}
@@ -74,7 +75,9 @@ class Scanner:
         self._dense: dict[tuple[int, int], vec[i32]] = {}
         self._spells_ascii: dict[frozenset[int], bool] = {}
         self._size = 0
-        self._run_tokens(Run(ALL_CHARS, trie.longest, True, 0, 0))  # nearly every constraint needs these
+        self._run_tokens(
+            Run(ALL_CHARS, trie.longest, True, 0, 0), False
+        )  # nearly every constraint needs these
 
     def is_special(self, token: i64) -> bool:
         return self.spellings[token].startswith(SPECIAL_MARK)
@@ -129,18 +132,23 @@ class Scanner:
         key = paired(lexeme.id, outlook.id)
         piece = frontier.pieces.get(key)
         if piece is None:
-            run = lexeme.run(self.trie) if frontier is self.root else None
-            piece = self.walk(frontier, lexeme, Walk(self.trie, outlook), run)
+            piece = self.walk(frontier, lexeme, Walk(self.trie, outlook), self._run(frontier, lexeme))
             self.charge(250 + 8 * len(piece.sparse))
             if not piece.is_empty:
                 piece.id = new_id()
             frontier.pieces[key] = piece
         return piece
 
+    def _run(self, frontier: Frontier, lexeme: Lexeme) -> Run | None:
+        if frontier.is_root:
+            return lexeme.run(self.trie)
+        run = lexeme.run(self.trie) if frontier.follows_space and lexeme.first_groups() & LETTERS else None
+        return None if run is None or run.sieve is not None or run.chars.has(0x20) else run
+
     def walk(self, frontier: Frontier, lexeme: Lexeme, walk: Walk, run: Run | None) -> Piece:
         dense = NO_TOKENS
         if run is not None:
-            dense = self._run_tokens(run)
+            dense = self._run_tokens(run, not frontier.is_root)
             walk.trust(run)
         walk.walk(frontier, lexeme)
         ranks, ids, sparse = walk.ranks, self.trie.ids, NO_TOKENS
@@ -161,29 +169,34 @@ class Scanner:
         entries, tags = walk.exits, walk.exit_tags
         if len(entries) <= 1:
             return (Exit(tags[0], self._frontier(entries)),) if len(entries) else ()
+        if all(tag == tags[0] for tag in tags):
+            return (Exit(tags[0], self._frontier(sorted_distinct(entries))),)
         by_tag: dict[int, list[int]] = {}
         for index in range(len(entries)):
             by_tag.setdefault(tags[index], []).append(entries[index])
         return tuple(
-            [Exit(tag, self._frontier(vec[i32](sorted(set(found))))) for tag, found in by_tag.items()]
+            [Exit(tag, self._frontier(vec[i64](sorted(set(found))))) for tag, found in by_tag.items()]
         )
 
-    def _frontier(self, entries: vec[i32]) -> Frontier:
+    def _frontier(self, entries: vec[i64]) -> Frontier:
         key: object = int(entries[0]) if len(entries) == 1 else bytes(memoryview(entries))
         frontier = self._frontiers.get(key)
         if frontier is None:
             frontier = self.trie.frontier(entries)
-            self.charge(400 + 4 * len(entries) + 5 * len(frontier.labels))
+            self.charge(400 + 8 * len(entries) + 5 * len(frontier.labels))
             self._frontiers[key] = frontier
         return frontier
 
-    def _run_tokens(self, run: Run) -> vec[i32]:
-        length = min(run.length, self.trie.longest)
-        key = (run.chars.id, length)
+    def _run_tokens(self, run: Run, follows_space: bool) -> vec[i32]:
+        length = min(run.length + follows_space, self.trie.longest)
+        key = (run.chars.id, length * 2 + follows_space)
         if key in self._dense:
             dense = self._dense[key]
         else:
-            dense = self._classes.made_of(groups_within(run.chars), length, self._wide_tokens(run.chars))
+            groups, among = groups_within(run.chars), self._wide_tokens(run.chars)
+            if follows_space:
+                groups, among = groups | int(GROUP[0x20]), intersection(among, self._classes.spaced)
+            dense = self._classes.made_of(groups, length, among)
             self.charge(4 * self.word_count)
             self._dense[key] = dense
         if run.sieve is not None:

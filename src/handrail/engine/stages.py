@@ -9,6 +9,7 @@ from typing import final
 
 from mypy_extensions import i64
 
+from handrail.engine.cache import charge
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexicon import SKIP_MARGIN, Lexicon, Opening
@@ -137,6 +138,7 @@ class Gap(_Opener):
             groups |= whole.groups
         skips = stages.lexicon.skips_before(symbols)
         super().__init__(stages, skips, not_first, groups, is_complete or END_OF_TEXT in symbols)
+        charge(600 + 100 * len(dots))
         self._dots = dots
         self._goal = goal
         self._wholes = wholes
@@ -170,7 +172,11 @@ class Gap(_Opener):
                             exits.append(end)
                         else:
                             inside = stages.inside(self._goal, stages.grammar.head_at[dot])
-                            exits.extend(explorer.through(inside, end, rest))
+                            # A loop that comes round to part of where it began finds nothing new.
+                            if not (
+                                inside is self and end.tag == at.tag and end.frontier.is_within(at.frontier)
+                            ):
+                                exits.extend(explorer.through(inside, end, rest))
         return exits
 
 

@@ -175,12 +175,7 @@ class Explorer:
         self._depth += 1
         exits = stage.explore(at, 0, self)
         self._depth -= 1
-        summary = _NOTHING
-        if exits or len(self._pieces) > first_piece or len(self._parts) > first_part:
-            pieces, parts = tuple(self._pieces[first_piece:]), tuple(self._parts[first_part:])
-            del self._pieces[first_piece:]
-            del self._parts[first_part:]
-            summary = Summary(pieces, parts, _beyond(at, exits), self.needed)
+        summary = self._gathered(first_piece, first_part, _beyond(at, exits))
         self.needed = needed
         if self._too_deep is None:
             self.scanner.charge(250 + 8 * (len(summary.pieces) + len(summary.parts) + len(summary.exits)))
@@ -188,6 +183,18 @@ class Explorer:
             if frontier.summaries is None:
                 frontier.summaries = {}
             frontier.summaries[_key(stage, at)] = summary
+        return summary
+
+    def _gathered(self, first_piece: int, first_part: int, exits: tuple[Exit, ...]) -> Summary:
+        pieces, parts = self._pieces, self._parts
+        if len(pieces) == first_piece and not exits:
+            if len(parts) == first_part:
+                return _NOTHING
+            if len(parts) == first_part + 1 and not parts[-1].exits and parts[-1].needed == self.needed:
+                return parts.pop()
+        summary = Summary(tuple(pieces[first_piece:]), tuple(parts[first_part:]), exits, self.needed)
+        del pieces[first_piece:]
+        del parts[first_part:]
         return summary
 
 

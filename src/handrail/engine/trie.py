@@ -8,7 +8,7 @@ from librt.strings import BytesWriter
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
-from handrail.engine.bitmasks import zeros
+from handrail.engine.bitmasks import sorted_distinct, zeros
 from handrail.engine.cache import new_id
 from handrail.engine.groups import GROUP, INVALID, groups_of
 from handrail.engine.wide import MALFORMED, WideChars, spelled_by
@@ -77,6 +77,7 @@ class Trie:
         self._summarise()
         self.wide = WideChars(self.spelled, start, stop)
         self.longest = int(self.reach[0])
+        self.space = self.child(0, 0x20)  # half of most vocabularies lies below it
 
     def _summarise(self) -> None:
         first_child, spelled, below = self.first_child, self.spelled, self.groups_below
@@ -99,24 +100,23 @@ class Trie:
         found = find_label(self.labels, i64(self.first_child[node]), high, byte)
         return found if found < high and self.labels[found] == byte else 0
 
-    def children(self, node: i64, labels: bytes) -> list[int]:
-        """The children with these labels; all of them if that is every byte."""
-        if len(labels) == 256:
-            return list(range(self.first_child[node], self.first_child[node + 1]))
-        return [child for child in [int(self.child(node, label)) for label in labels] if child]
-
-    def frontier(self, entries: vec[i32]) -> Frontier:
+    def frontier(self, entries: vec[i64]) -> Frontier:
         """Each entry is a node, doubled, plus one if it stands for its children."""
-        keys: list[int] = []
+        keys = vec[i64]()
         for entry in entries:
-            low = high = i64(entry) >> 1
+            low = high = entry >> 1
             if entry & 1:
                 low, high = i64(self.first_child[low]), i64(self.first_child[low + 1]) - 1
             for node in range(low, high + 1):
-                keys.append(self.labels[node] << 32 | int(node))
-        if len(entries) > 1:
-            keys = sorted(set(keys))
-        return Frontier(bytes([key >> 32 for key in keys]), vec[i32]([key & 0xFFFFFFFF for key in keys]))
+                keys = append(keys, i64(self.labels[node]) << 32 | node)
+        labels, nodes = BytesWriter(), vec[i32](capacity=len(keys))
+        for key in keys if len(entries) == 1 else sorted_distinct(keys):
+            labels.append(key >> 32)
+            nodes = append(nodes, i32(key & 0x7FFFFFFF))
+        frontier = Frontier(labels.getvalue(), nodes)
+        frontier.is_nested = len(entries) > 1
+        frontier.follows_space = self.space != 0 and self.space * 2 + 1 in entries
+        return frontier
 
     def encode(self, data: bytes, banned: frozenset[int]) -> list[int] | None:
         """The fewest tokens that spell `data` without a banned one, or None if there are none."""
@@ -158,8 +158,25 @@ class Frontier:
         self.groups = groups_of(labels)
         self.id = new_id()
         self.is_root = False
+        self.is_nested = False  # some nodes may lie below others
+        self.follows_space = False  # it has every child of the trie's `space`
         self.pieces: dict[int, Piece] = {}
         self.summaries: dict[int, object] | None = None  # as `pieces`, for stages of a grammar
+
+    def has(self, byte: i64, node: i64) -> bool:
+        low, high = find_label(self.labels, 0, len(self.labels), byte), i64(len(self.labels))
+        while low < high:
+            middle = (low + high) >> 1
+            if self.labels[middle] == byte and i64(self.nodes[middle]) < node:
+                low = middle + 1
+            else:
+                high = middle
+        return low < len(self.nodes) and i64(self.nodes[low]) == node
+
+    def is_within(self, other: Frontier) -> bool:
+        if len(self.nodes) > len(other.nodes) or self.groups & ~other.groups:
+            return False
+        return all(other.has(self.labels[at], i64(self.nodes[at])) for at in range(len(self.nodes)))
 
 
 @final

@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from handrail.engine.phrases import word_chars
 from handrail.engine.scanner import Scanner
 from handrail.engine.tokenizers import read_pretrained, read_tokenizer
 from handrail.engine.trie import SPECIAL_MARK
+from handrail.engine.unicode import case_families, python_class
 from handrail.errors import VocabularyError
 
 
@@ -37,6 +39,7 @@ class Vocabulary:
         self.special_ids = self.checked_ids(special_ids, "special_ids") | ends
         self.special_names = frozenset(self.tokens[token] for token in self.special_ids)
         self.scanner = Scanner(self.tokens, self.special_ids)
+        _read_unicode_tables()
         gc.collect(1)  # age these long lists now, or the collector walks them during the first masks
 
     def checked_ids(self, ids: Iterable[int] | int, name: str) -> frozenset[int]:
@@ -77,6 +80,14 @@ class Vocabulary:
 
     def __repr__(self) -> str:
         return f"Vocabulary({self.size} tokens, eos_ids={self.eos_ids})"
+
+
+def _read_unicode_tables() -> None:
+    """Once for the process, and better while a model loads than in the first request that needs them."""
+    word_chars()
+    case_families()
+    python_class("d")
+    python_class("s")
 
 
 _BY_TOKENIZER: WeakKeyDictionary[Any, dict[object, Vocabulary]] = WeakKeyDictionary()

@@ -9,14 +9,13 @@ from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.bitmasks import NO_TOKENS
 from handrail.engine.charset import NO_CHARS
-from handrail.engine.groups import ALL_GROUPS, GROUP, WIDE_GROUPS, groups_of
-from handrail.engine.lexeme import Lexeme, Run
+from handrail.engine.groups import ALL_GROUPS, GROUP, LETTERS, WIDE_GROUPS
+from handrail.engine.lexeme import END, Lexeme, Run
 from handrail.engine.outlook import Outlook
 from handrail.engine.trie import Frontier, Trie, find_label
 from handrail.engine.wide import can_be_in, overlaps
 
 _WIDE_SUBTREE: Final = 8  # tokens below a node, from which it pays to ask for a stretch
-_LETTERS: Final = groups_of(b"zZ")
 # What is known of the path to a node. The bits above these number its last link, or are 0.
 _ON_RUN: Final = 1  # it has no detour
 _WATCHED: Final = 2  # the lexeme can end here, and each child is an exit if a token is lost at or below it
@@ -38,13 +37,15 @@ class Walk:
         self.takes_stretches = True  # tokens may be listed without finding the state that each ends in
         self.ranks = vec[i32]()  # starts and stops
         self.token_count: i64 = 0
-        self.exits = vec[i32]()  # a node, doubled, plus one if it stands for its children
+        self.exits = vec[i64]()  # a node, doubled, plus one if it stands for its children
         self.exit_tags = vec[i64]()
         self._detours: i64 = ALL_GROUPS
         self._covered_length: i64 = 0
         self._entries = vec[i64]()  # a node, then what is known of its path
         self._states: list[Lexeme] = []
         self._links = vec[i64]()  # a node or -1 once listed, its tag, and the link before it
+        self._nested: Frontier | None = None
+        self._start = END
         self._stray_from = NO_CHARS
         self._strays = NO_TOKENS
 
@@ -60,7 +61,15 @@ class Walk:
     def walk(self, frontier: Frontier, start: Lexeme) -> None:
         trie = self.trie
         path: i64 = _ON_RUN if self._covered_length > 0 else 0
-        self._branch(start, frontier.labels, frontier.nodes, 0, len(frontier.labels), path)
+        if frontier.is_nested:
+            self._nested, self._start = frontier, start
+        if path and not frontier.is_root:  # the run holds only after a leading space
+            low, high = i64(trie.first_child[trie.space]), i64(trie.first_child[trie.space + 1])
+            for at in range(len(frontier.nodes)):
+                node = i64(frontier.nodes[at])
+                self._visit(start, frontier.labels[at], node, path if low <= node < high else 0)
+        else:
+            self._branch(start, frontier.labels, frontier.nodes, 0, len(frontier.labels), path)
         while self._states:
             self._entries, path = pop(self._entries)
             self._entries, node = pop(self._entries)
@@ -106,6 +115,9 @@ class Walk:
             if path > _ON_RUN and (path & _OPENED or self._can_go_on(group, node)):
                 self._list_links(self._linked(path, parent, group, node))
             return
+        if path & _WATCHED and self._is_met_again(state, byte, node):
+            self._list_links(self._linked(path, parent, group, node))
+            return
         takes_all = below == 0 or (state is parent and below & ~state.loop_groups() == 0)
         if not takes_all:
             stop = i64(trie.own_stop[node])
@@ -117,7 +129,7 @@ class Walk:
         if path > _ON_RUN:
             path = self._linked(path, parent, group, node)
         if state.accepting and below & outlook.first:
-            if not state.is_spent and state.first_groups() & _LETTERS:
+            if not state.is_spent and state.first_groups() & LETTERS:
                 path |= _WATCHED
             elif below & outlook.beyond(state.loop_groups()):
                 self._list(node * 2 + 1, state.tag)
@@ -138,6 +150,10 @@ class Walk:
             self._strays = self.trie.wide.strays(members)
             self._stray_from = members
         return not overlaps(self._strays, start, stop)
+
+    def _is_met_again(self, state: Lexeme, byte: i64, node: i64) -> bool:
+        """Whether the lexeme also begins at this node, and is then in the same state."""
+        return self._nested is not None and self._start.step(byte) is state and self._nested.has(byte, node)
 
     def _can_go_on(self, group: i64, node: i64) -> bool:
         """Whether the character at this node can stand after the lexeme, short of any opener."""
@@ -164,5 +180,5 @@ class Walk:
             at = links[at - 1]
 
     def _list(self, entry: i64, tag: i64) -> None:
-        self.exits = append(self.exits, i32(entry))
+        self.exits = append(self.exits, entry)
         self.exit_tags = append(self.exit_tags, tag)

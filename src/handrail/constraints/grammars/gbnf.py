@@ -15,7 +15,7 @@ _SYNTAX: Final = re.compile(r"""(?sx)
   | (?P<mark>::=|[|()?*+{},.])
   | (?P<string>"(?:[^"\\]|\\.)*+") | (?P<class>\[(?:[^\]\\]|\\.)*+\]) | (?P<token>!?<[^>\s]*>) | (?P<stray>.)
 """)
-_CHARACTER: Final = r"(?s)\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\?."
+_CHARACTER: Final = re.compile(r"(?s)\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\?.")
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t"}
 
 
@@ -43,7 +43,7 @@ class GbnfReader(Notation):
             self.at += 1
             return self.reference(token)
         if self.take("string"):
-            spellings: list[str] = re.findall(_CHARACTER, token.text[1:-1])
+            spellings: list[str] = _CHARACTER.findall(token.text[1:-1])
             return Terminal(literal("".join([self._character(token, spelling) for spelling in spellings])))
         if self.take("class"):
             return self._class(token)
@@ -75,7 +75,7 @@ class GbnfReader(Notation):
 
     def _class(self, token: Token) -> Term:
         is_negated = token.text.startswith("[^")
-        spellings: list[str] = re.findall(_CHARACTER, token.text[2 if is_negated else 1 : -1])
+        spellings: list[str] = _CHARACTER.findall(token.text[2 if is_negated else 1 : -1])
         ranges: list[tuple[int, int]] = []
         at = 0
         while at < len(spellings):

@@ -27,12 +27,12 @@ from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING, TEMPLATE_USES
 
 _SYNTAX: Final = re.compile(r"""(?x)
-    (?P<skip>[^\S\n]+|(?://|\#)[^\n]*|\\[^\S\n]*\n|\n(?=(?:\s|(?://|\#)[^\n]*+)*+\|))
+    (?P<skip>[^\S\n]+|(?://|\#)[^\n]*|\\[^\S\n]*\n|\n(?:\s|(?://|\#)[^\n]*+)*+(?=\|))
   | (?P<newline>\n(?:\s|(?://|\#)[^\n]*+)*+) | (?P<name>[A-Za-z_][A-Za-z0-9_]*) | (?P<number>-?[0-9]+)
   | (?P<mark>->|\.\.|%[a-z]+|[|()\[\]{}?*+~:,.!]) | (?P<string>"(?:[^"\\\n]|\\.)*+"i?)
   | (?P<regex>/(?:[^/\\]|\\[\s\S])++/[imslux]*) | (?P<stray>.)
 """)
-_ESCAPE: Final = r'\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\\"nrtf])'
+_ESCAPE: Final = re.compile(r'\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\\"nrtf])')
 _CONTROLS: Final = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 _DECIMAL: Final = r"([0-9]+\.[0-9]*|\.[0-9]+)"
 _FLOAT: Final = rf"([0-9]+[eE][+-]?[0-9]+|{_DECIMAL}([eE][+-]?[0-9]+)?)"
@@ -133,7 +133,7 @@ class LarkReader(Notation):
         if directive or self._in_terminal or name.text in self._templates:
             self.fail(name, "a template must be a rule, defined once")
         self._templates[name.text] = (parameters, self.at)
-        while self.peek().kind not in ("newline", "end"):
+        while self.peek().kind not in ("newline", "end", "stray"):
             self.at += 1
 
     def _define(self, name: Token, term: Term, directive: str) -> None:
@@ -201,7 +201,7 @@ class LarkReader(Notation):
         return None
 
     def _unquoted(self, token: Token) -> str:
-        pieces: list[str] = re.split(_ESCAPE, token.text.removesuffix("i")[1:-1])
+        pieces: list[str] = _ESCAPE.split(token.text.removesuffix("i")[1:-1])
         for index in range(1, len(pieces), 2):
             escape = pieces[index]
             pieces[index] = (

@@ -102,6 +102,8 @@ class Notation:
             if kind != "skip":
                 text: str = match.group()
                 self.tokens.append(Token(text if kind == "mark" else kind, text, match.start()))
+            if kind == "stray":  # reading ends here, and each unclosed quote after it would search to the end
+                break
         self.tokens.append(Token("end", "", len(self.source)))
 
     def place(self, token: Token) -> str:

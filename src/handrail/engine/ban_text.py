@@ -1,0 +1,159 @@
+"""Lexemes under a ban. A long list of phrases has many states, so each borrows the scan of a simpler one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
+from handrail.engine.expression import UNBOUNDED
+from handrail.engine.groups import ALL_GROUPS, TEXT_GROUPS, WIDE_GROUPS, free_groups, groups_of
+from handrail.engine.lexeme import Lexeme, Run
+from handrail.engine.operators import ANYTHING
+from handrail.engine.runs import Stretch, explore_stretch
+from handrail.engine.spelling import BACKSLASH, lead_byte
+from handrail.engine.text import Partial, Text, text_lexeme
+from handrail.engine.trie import Frontier, Trie
+from handrail.engine.wide import overlaps
+
+if TYPE_CHECKING:
+    from handrail.engine.filters import Filtered
+    from handrail.engine.phrases import Clean
+
+_EVERY_BYTE: Final = bytes(range(256))
+_BOUNDARY_GROUPS: Final[i64] = ALL_GROUPS & ~int(groups_of(b"0AZaz_"))
+_ASCII_BOUNDARIES: Final[i64] = _BOUNDARY_GROUPS & ~WIDE_GROUPS
+_FEW_CHILDREN: Final = 8
+
+
+@final
+@mypyc_attr(acyclic=True)
+class CleanText(Text):
+    """Any text without a banned phrase."""
+
+    def __init__(self, clean: Clean, is_quoted: bool) -> None:
+        super().__init__(clean, is_quoted)
+        self.clean = clean
+        self._raw_groups: i64 = -1
+        self._cut_in: tuple[int, list[int]] | None = None  # the last trie asked about, and the cuts in it
+
+    def next_bytes(self) -> bytes:
+        return _EVERY_BYTE
+
+    def first_groups(self) -> i64:
+        return ALL_GROUPS
+
+    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+        clean = self.clean
+        if clean.phrases.checks_end and groups & _BOUNDARY_GROUPS == 0:
+            return True
+        if clean.begun or clean.is_pending or groups & clean.phrases.telling_groups():
+            return False
+        if self._raw_groups < 0:
+            self._raw_groups = free_groups(self.raw())
+        return groups & ~self._raw_groups == 0
+
+    def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
+        phrases = self.clean.phrases
+        is_one_word = phrases.checks_end and groups & _ASCII_BOUNDARIES == 0
+        return phrases.harmless_in_a_word() if is_one_word and not is_inside else None
+
+    def run(self, trie: Trie) -> Run | None:
+        if not (self.is_quoted or self.clean.begun):
+            return None
+        run = self.run_along(Stretch(self.raw(), UNBOUNDED, True, (ANYTHING,)))
+        if self.is_quoted:
+            run.sieve = text_lexeme(self.clean)
+        else:
+            run.exits = TEXT_GROUPS
+            run.sieve = self._with_none_begun()
+            run.cuts = self._cuts(trie)
+        return run
+
+    def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
+        may_borrow = frontier.is_root and (self.is_quoted or not wants_exits)
+        return self._with_none_begun() if may_borrow and self.clean.begun and not self._cuts(trie) else self
+
+    def _with_none_begun(self) -> Text:
+        clean = self.clean
+        return self.like(clean.phrases.state([], clean.is_in_word, clean.is_pending)) or self
+
+    def _cuts(self, trie: Trie) -> list[int]:
+        """The trie nodes at which a phrase under way becomes a banned one."""
+        known = self._cut_in
+        if known is not None and known[0] == trie.id:
+            return known[1]
+        phrases = self.clean.phrases
+        strays = trie.wide.strays(phrases.harmless_in_a_word())
+        cuts: list[int] = []
+        pending: list[tuple[int, Lexeme, Lexeme]] = [(0, self, self._with_none_begun())]
+        while pending:
+            node, state, plain = pending.pop()
+            is_due = _is_pending(state) != _is_pending(plain)
+            needs_boundary = not is_due and phrases.all_need_boundary()
+            for child in _children(trie, node, None if is_due else state):
+                is_one_word = needs_boundary and trie.groups_below[child] & _ASCII_BOUNDARIES == 0
+                if is_one_word and not overlaps(strays, i64(trie.start[child]), i64(trie.stop[child])):
+                    continue
+                target, plain_target = state.step(trie.labels[child]), plain.step(trie.labels[child])
+                if plain_target is not None and target is not plain_target:
+                    if target is None:
+                        cuts.append(child)
+                    else:
+                        pending.append((child, target, plain_target))
+        self._cut_in = (trie.id, cuts)
+        return cuts
+
+
+def _is_pending(state: Lexeme) -> bool:
+    owner = state.owner if isinstance(state, Partial) else state
+    return isinstance(owner, CleanText) and owner.clean.is_pending
+
+
+def _children(trie: Trie, node: i64, state: Lexeme | None) -> list[int]:
+    """At least those of the node that can carry on a phrase under way in this state, if it is given."""
+    low, high = int(trie.first_child[node]), int(trie.first_child[node + 1])
+    if not isinstance(state, CleanText) or high - low <= _FEW_CHILDREN:
+        return list(range(low, high))
+    labels = {int(lead_byte(code)) for code in state.clean.next_codes()}
+    if state.is_quoted:
+        labels.add(BACKSLASH)
+    return [child for child in [int(trie.child(node, label)) for label in labels] if child]
+
+
+@final
+@mypyc_attr(acyclic=True)
+class FilteredText(Text):
+    """The matches of some language that hold no banned phrase."""
+
+    def __init__(self, product: Filtered, is_quoted: bool) -> None:
+        super().__init__(product, is_quoted)
+        self.product = product
+
+    def next_bytes(self) -> bytes:
+        inner = self.like(self.product.inner)
+        return b"" if inner is None else inner.next_bytes()
+
+    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+        return False
+
+    def run(self, trie: Trie) -> Run | None:
+        """Where a ban cannot corner the language, a token need only pass each of the two alone."""
+        product = self.product
+        stretch = explore_stretch(product.inner, self.raw())
+        if stretch is None or not all(product.can_escape(state) for state in stretch.states[:-1]):
+            return None
+        if not product.can_escape(stretch.states[-1]):
+            if stretch.length == UNBOUNDED or len(stretch.states) != stretch.length + 1:
+                return None
+            stretch = Stretch(stretch.members, stretch.length - 1, False, stretch.states)
+        if stretch.members.union(ASCII) is not ALL_CHARS:
+            stretch = Stretch(
+                stretch.members.intersect(ASCII), stretch.length, stretch.is_exact, stretch.states
+            )
+        run = self.run_along(stretch)
+        if not self.is_quoted and any(state.accepting for state in stretch.states):
+            run.exits = TEXT_GROUPS  # a token that the sieve stops may still end the lexeme first
+        run.sieve = text_lexeme(product.clean)
+        return run
