@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from handrail.generation.backend import Query
 from handrail.generation.transformers import tree_runner
-from handrail.generation.transformers.packed_linear import pack_linear_layers
+from handrail.generation.transformers.packed_linear import PackedLinear, pack_linear_layers
 from handrail.generation.transformers.plain_runner import PlainRunner
 
 pytestmark = pytest.mark.model
@@ -88,6 +88,38 @@ def test_eviction_short_passes_and_separate_blocks_change_nothing(monkeypatch):
     monkeypatch.setattr(tree_runner, "MAX_PASS_TOKENS", 7)
     monkeypatch.setattr(tree_runner, "_CALL_COST_CPU", 10)
     assert_agrees(tree_runner.attach(tiny_model("llama")), tiny_model("llama"), rounds=40)
+
+
+def test_long_sequences_that_take_turns_are_each_read_once(monkeypatch):
+    monkeypatch.setattr(tree_runner, "IDLE_CACHE_TOKENS", 8)
+    model = tiny_model("llama")
+    runner = tree_runner.attach(model)
+    lengths = []
+    model.model.embed_tokens.register_forward_hook(
+        lambda _, inputs, _output: lengths.append(inputs[0].numel())
+    )
+    with torch.inference_mode():
+        for length in (30, 31, 32):
+            for token in (3, 4):
+                runner.forward([Query((token,) * length)])
+    assert lengths == [30, 30, 1, 1, 1, 1]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@torch.inference_mode()
+def test_onednn_meets_few_shapes_since_it_keeps_a_kernel_for_each(monkeypatch):
+    linear = torch.nn.Linear(8, 8)
+    packed, multiply, shapes = PackedLinear(linear), torch.ops.mkldnn._linear_pointwise, set()
+
+    def record(inputs, *rest):
+        shapes.add(inputs.shape)
+        return multiply(inputs, *rest)
+
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", record)
+    for rows in range(1, tree_runner.MAX_PASS_TOKENS + 1):
+        inputs = torch.randn(1, rows, 8)
+        assert torch.allclose(packed(inputs), linear(inputs), atol=1e-5)
+    assert len(shapes) < 40
 
 
 def test_a_failed_pass_leaves_no_half_written_cache():

@@ -4,7 +4,9 @@ torch's default CPU kernel repacks the weights on every call that has more than 
 pass of a few tokens cost about twice a pass of one. Drafts and small batches are exactly such passes.
 """
 
+import ctypes
 import platform
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -19,8 +21,16 @@ class PackedLinear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.shape[-2]
+        if padding := -rows % _row_step(rows):
+            return self.forward(nn.functional.pad(inputs, (0, 0, 0, padding)))[..., :rows, :]
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
         return outputs
+
+
+def _row_step(rows: int) -> int:
+    """oneDNN keeps half a megabyte for each shape it meets, so it meets only four in each doubling."""
+    return 1 << max(0, rows.bit_length() - 3)
 
 
 def pack_linear_layers(model: nn.Module) -> None:
@@ -33,6 +43,8 @@ def pack_linear_layers(model: nn.Module) -> None:
         linear = model.get_submodule(name)
         assert isinstance(linear, nn.Linear)
         model.set_submodule(name, PackedLinear(linear))
+    with suppress(AttributeError, TypeError):  # only glibc has this, and it would keep the old weights' pages
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _can_pack(name: str, layer: nn.Module) -> bool:

@@ -4,6 +4,8 @@ The model's attention function is replaced by one that keeps the cache and lets 
 own ancestors. Every other layer sees one long sequence, so no work is spent on padding.
 """
 
+import math
+import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +20,9 @@ from handrail.generation.backend import Logits, Query, Tokens
 from handrail.generation.transformers.prefix_tree import PrefixTree, Slots
 
 IDLE_CACHE_BYTES = 1 << 30  # kept for prefixes that no running job is using
-IDLE_CACHE_TOKENS = 4096  # so that a small model's memory levels off soon, too
+# So that a small model's memory levels off soon too: this many tokens, or a few of the longest sequence.
+IDLE_CACHE_TOKENS = 4096
+IDLE_CACHE_SEQUENCES = 4
 MAX_PASS_TOKENS = 1024  # longer prompts are read in pieces, which bounds activations and masks
 # One more attention call costs about as much as this many needless query-key pairs.
 _CALL_COST_CPU = 2_000
@@ -83,9 +87,21 @@ class _Pass:
         self.stores_written += 1
         if index == len(self.stores):
             self.stores.append(states[:0])
-        if (missing := self.capacity - len(self.stores[index])) > 0:
-            self.stores[index] = torch.cat([self.stores[index], states.new_empty(missing, *states.shape[1:])])
+        if len(self.stores[index]) < self.capacity:
+            self.stores[index] = _enlarged(self.stores[index], self.capacity)
         return self.stores[index].index_copy_(0, self.slots, states)
+
+
+def _enlarged(store: Tensor, capacity: int) -> Tensor:
+    shape = (capacity, *store.shape[1:])
+    if store.is_cpu:
+        # Pages of its own cost nothing until written, and go back to the system when outgrown.
+        pages = mmap.mmap(-1, math.prod(shape) * store.itemsize, access=mmap.ACCESS_COPY)
+        larger = torch.frombuffer(pages, dtype=store.dtype).view(shape)
+    else:
+        larger = store.new_empty(shape)
+    larger[: len(store)] = store
+    return larger
 
 
 def _attend(
@@ -132,6 +148,7 @@ class TreeRunner:
     def forget(self) -> None:
         self._tree = PrefixTree()
         self._stores: list[Tensor] = []
+        self._idle_limit = IDLE_CACHE_TOKENS
 
     def forward(self, queries: Sequence[Query]) -> list[Logits]:
         try:
@@ -144,7 +161,9 @@ class TreeRunner:
             self.forget()  # some slots were promised and never written
             raise
         slot_bytes = sum(store[0].nbytes for store in self._stores)
-        self._tree.end_pass(min(IDLE_CACHE_TOKENS, IDLE_CACHE_BYTES // slot_bytes))
+        longest = max(len(query.tokens) for query in queries)
+        self._idle_limit = max(self._idle_limit, IDLE_CACHE_SEQUENCES * longest)
+        self._tree.end_pass(min(self._idle_limit, IDLE_CACHE_BYTES // slot_bytes))
         return [np.stack([rows[slot] for slot in slots.tolist()]) for slots in wanted]
 
     def _plan(self, queries: Sequence[Query]) -> tuple[list[_Run], list[Slots]]:
