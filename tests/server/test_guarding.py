@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from handrail.guards import Guard, Rule
-from tests.server.running import serving, wait_until, with_schema
+from tests.server.running import serving, user, wait_until, with_schema
 
 ESCALATE = "I'll escalate this."
 REDACT = Rule(name="codes", regex=r"Q[0-9]{4}", action="redact")
@@ -118,6 +118,13 @@ def test_tool_arguments_are_redacted(guarded, stream):
     choice = guarded().reply(note(r"is \u00511234"), stream=stream, tools=TOOLS).choices[0]
     assert json.loads(choice.message.tool_calls[0].function.arguments) == {"text": "is [REDACTED]"}
     assert choice.finish_reason == "tool_calls"
+
+
+def test_the_client_hears_that_each_held_call_is_done(guarded):
+    messages = user(f"{note('a')}\n{note('b')}")
+    with guarded().client.chat.completions.stream(model=None, messages=messages, tools=TOOLS) as events:
+        done = [each.arguments for each in events if each.type == "tool_calls.function.arguments.done"]
+    assert done == ['{"text": "a"}', '{"text": "b"}']
 
 
 def test_a_rejected_call_takes_the_whole_reply_with_it(guarded, stream):

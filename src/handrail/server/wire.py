@@ -38,17 +38,19 @@ class Writer:
         }
 
     def events(self, index: int, piece: Piece) -> bytes:
-        """A choice opens with a chunk that holds only its role, as clients that add up chunks expect."""
-        opening = b""
+        """The role, each call and the end get chunks of their own, as clients that add them up expect."""
+        parts: list[tuple[Piece, Json]] = []
         if index not in self._begun:
             self._begun.add(index)
-            opening = event(self._chunk(index, Piece(), {"role": "assistant"}))
-        delta: Json = dict(piece.asides)
-        if piece.content:
-            delta["content"] = piece.content
-        if piece.calls:
-            delta["tool_calls"] = [{"index": number} | _call(call) for number, call in piece.calls.items()]
-        return opening + event(self._chunk(index, piece, delta))
+            parts.append((Piece(), {"role": "assistant"}))
+        texts = piece.asides | ({"content": piece.content} if piece.content else {})
+        if texts or piece.logprobs or piece.steps:
+            parts.append((Piece(logprobs=piece.logprobs, steps=piece.steps), texts))
+        for number, call in piece.calls.items():
+            parts.append((Piece(), {"tool_calls": [{"index": number} | _call(call)]}))
+        if piece.finish_reason or piece.report:
+            parts.append((Piece(report=piece.report, finish_reason=piece.finish_reason), {}))
+        return b"".join(event(self._chunk(index, part, delta)) for part, delta in parts)
 
     def closing_events(self, usage: Usage) -> bytes:
         if not self._request.stream_options.include_usage:
