@@ -90,19 +90,26 @@ def test_eviction_short_passes_and_separate_blocks_change_nothing(monkeypatch):
     assert_agrees(tree_runner.attach(tiny_model("llama")), tiny_model("llama"), rounds=40)
 
 
-def test_long_sequences_that_take_turns_are_each_read_once(monkeypatch):
-    monkeypatch.setattr(tree_runner, "IDLE_CACHE_TOKENS", 8)
+@torch.inference_mode()
+def test_batches_that_take_turns_are_read_once_and_then_make_way(monkeypatch):
+    monkeypatch.setattr(tree_runner, "CACHE_TOKENS", 8)
     model = tiny_model("llama")
     runner = tree_runner.attach(model)
-    lengths = []
-    model.model.embed_tokens.register_forward_hook(
-        lambda _, inputs, _output: lengths.append(inputs[0].numel())
-    )
-    with torch.inference_mode():
-        for length in (30, 31, 32):
-            for token in (3, 4):
-                runner.forward([Query((token,) * length)])
-    assert lengths == [30, 30, 1, 1, 1, 1]
+    runner.forget()
+    read = []
+    model.model.embed_tokens.register_forward_hook(lambda _, inputs, _output: read.append(inputs[0].numel()))
+
+    def forward(tokens, length):
+        runner.forward([Query((token,) * length) for token in tokens])
+
+    for length in (5, 6, 7):
+        forward(range(10), length)
+        forward(range(10, 20), length)
+    assert read == [50, 50, 10, 10, 10, 10]
+    for _ in range(10):
+        forward(range(10, 20), 7)
+    forward(range(10), 7)
+    assert read[-1] == 70
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

@@ -40,9 +40,13 @@ class PrefixTree:
         self._last_used[slots] = self._clock
         return slots, known
 
+    def used_within(self, passes: int) -> int:
+        """How many slots the latest passes have used, this one included."""
+        return int(np.count_nonzero(self._last_used > max(-1, self._clock - passes)))
+
     def end_pass(self, idle_limit: int) -> None:
         """Keeps what this pass used, and at most `idle_limit` other slots."""
-        if len(self._slots) - np.count_nonzero(self._last_used == self._clock) > idle_limit:
+        if len(self._slots) - self.used_within(1) > idle_limit:
             ages = self._last_used[list(self._slots.values())]
             idle = np.sort(ages[ages < self._clock])
             # A prefix is used whenever its extensions are, so a cut by age leaves no orphans.

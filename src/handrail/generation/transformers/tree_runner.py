@@ -19,10 +19,11 @@ from transformers import AttentionInterface, PreTrainedModel
 from handrail.generation.backend import Logits, Query, Tokens
 from handrail.generation.transformers.prefix_tree import PrefixTree, Slots
 
-IDLE_CACHE_BYTES = 1 << 30  # kept for prefixes that no running job is using
-# So that a small model's memory levels off soon too: this many tokens, or a few of the longest sequence.
-IDLE_CACHE_TOKENS = 4096
-IDLE_CACHE_SEQUENCES = 4
+IDLE_CACHE_BYTES = 1 << 30  # the most that is kept for prefixes that no running job is using
+# Idle prefixes fill the cache only up to this many tokens in all, or a few times the longest sequence.
+CACHE_TOKENS = 4096
+_CACHE_SEQUENCES = 4
+_RECENT_PASSES = 5  # what these used is kept beyond that, since threads or streams may be taking turns
 MAX_PASS_TOKENS = 1024  # longer prompts are read in pieces, which bounds activations and masks
 # One more attention call costs about as much as this many needless query-key pairs.
 _CALL_COST_CPU = 2_000
@@ -148,7 +149,7 @@ class TreeRunner:
     def forget(self) -> None:
         self._tree = PrefixTree()
         self._stores: list[Tensor] = []
-        self._idle_limit = IDLE_CACHE_TOKENS
+        self._longest = 0
 
     def forward(self, queries: Sequence[Query]) -> list[Logits]:
         try:
@@ -160,11 +161,16 @@ class TreeRunner:
         except BaseException:
             self.forget()  # some slots were promised and never written
             raise
-        slot_bytes = sum(store[0].nbytes for store in self._stores)
-        longest = max(len(query.tokens) for query in queries)
-        self._idle_limit = max(self._idle_limit, IDLE_CACHE_SEQUENCES * longest)
-        self._tree.end_pass(min(self._idle_limit, IDLE_CACHE_BYTES // slot_bytes))
+        self._longest = max(self._longest, *(len(query.tokens) for query in queries))
+        self._tree.end_pass(self._idle_limit())
         return [np.stack([rows[slot] for slot in slots.tolist()]) for slots in wanted]
+
+    def _idle_limit(self) -> int:
+        in_use = self._tree.used_within(1)
+        room = max(CACHE_TOKENS, _CACHE_SEQUENCES * self._longest) - in_use
+        recent = self._tree.used_within(_RECENT_PASSES) - in_use
+        slot_bytes = sum(store[0].nbytes for store in self._stores)
+        return min(max(room, 2 * recent), IDLE_CACHE_BYTES // slot_bytes)  # an eviction leaves half
 
     def _plan(self, queries: Sequence[Query]) -> tuple[list[_Run], list[Slots]]:
         """The tokens to compute, new ancestors first, and the slots whose logits each query wants."""
