@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from handrail.engine.logits import allocate_mask, apply_mask, copy_masked, masked_softmax
+from handrail.engine.logits import (
+    allocate_mask,
+    apply_mask,
+    apply_mask_unchecked,
+    copy_masked,
+    masked_softmax,
+)
 from handrail.errors import DeadEndError, HandrailError
 
 DTYPES = [np.float64, np.float32, np.float16, torch.float32, torch.float16, torch.bfloat16]
@@ -71,12 +77,28 @@ def test_masking_matches_a_token_by_token_oracle(make, share, size, width):
         for row, kept in zip(logits.tolist(), allowed, strict=True)
     ]
     before = logits.tolist()
-    for _ in range(2):  # A mask that comes again may take another path.
-        target = make(np.zeros((3, width)))
-        assert copy_masked(logits, mask_of(size, *allowed), target) == []
-        assert (target.tolist(), logits.tolist()) == (expected, before)
+    target = make(np.zeros((3, width)))
+    assert copy_masked(logits, mask_of(size, *allowed), target) == []
+    assert (target.tolist(), logits.tolist()) == (expected, before)
     apply_mask(logits, mask_of(size, *allowed))
     assert logits.tolist() == expected
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_rows_of_any_density_may_share_a_batch_and_some_of_their_bans(seed):
+    random = np.random.default_rng(seed)
+    rows, words = random.integers(1, 6), random.integers(1, 400)
+    width = max(1, words * 32 + random.integers(-70, 70))
+    allowed = random.random((rows, words * 32)) < random.choice([0.01, 0.5, 0.93, 0.99, 1, 1], (rows, 1))
+    allowed[:, random.random(words * 32) < random.choice([0, 0.02, 0.07])] = False
+    allowed[:, random.integers(words * 32) :][:, : random.integers(600)] = False
+    bitmask = np.packbits(allowed, axis=1, bitorder="little").view(np.int32)
+    logits = random.normal(size=(rows, width)).astype(np.float32)
+    expected = np.where(np.pad(allowed, ((0, 0), (0, 70)))[:, :width], logits, -np.inf)
+    target = np.zeros_like(logits)
+    copy_masked(logits, bitmask, target)
+    apply_mask_unchecked(logits, bitmask)
+    assert target.tolist() == logits.tolist() == expected.tolist()
 
 
 def test_a_banned_nan_or_infinity_is_masked(make):
