@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 import handrail as hr
-from benchmarks.engines import Handrail
-from benchmarks.replay import Case, Instance, run
+from benchmarks.engines import Handrail, LLGuidance, Start
+from benchmarks.replay import Case, Instance, Outcome, run
 from benchmarks.report import print_table
 from benchmarks.vocabularies import llama3
 
@@ -26,6 +26,21 @@ class Banning(Handrail):
     def build(self, kind: str, source: Any) -> hr.Constraint:
         ban = hr.ban(source)
         return hr.json_schema({"type": "string"}) & ban if kind == "json_schema" else ban
+
+
+class Excluding(LLGuidance):
+    def compile(self, kind: Any, source: Any) -> Start:
+        return super().compile(
+            "lark", rf"start: TEXT{chr(10)}TEXT: ~/(?is:(.*\W)?({'|'.join(source)})(\W.*)?)/"
+        )
+
+
+def _request(outcome: Outcome) -> str:
+    return (
+        outcome.verdict
+        if outcome.failures
+        else f"{(outcome.first_mask_ns + sum(outcome.steps_ns)) / 1e6:,.1f}"
+    )
 
 
 def main() -> None:
@@ -43,6 +58,10 @@ def main() -> None:
                 "first mask, ms": f"{outcome.first_mask_ns / 1e6:.1f}",
                 "step mean, µs": f"{np.mean(outcome.steps_ns) / 1e3:.1f}",
                 "step median, µs": f"{np.median(outcome.steps_ns) / 1e3:.1f}",
+                "request, ms": _request(outcome),
+                "llguidance's request, ms": _request(*run(partial(Excluding, tokenizer), [case], 20).outcomes)
+                if label == "text"
+                else "",
             }
     print_table("phrases", columns)
 

@@ -33,6 +33,7 @@ class Engine:
     refusals: tuple[type[Exception], ...] = (ValueError,)
     # Whether the engine claims that `advance` refuses every token that the mask bans.
     advance_follows_mask = False
+    moves: "Callable[[Engine, Any], Cursor] | None" = None
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         os.environ["RAYON_NUM_THREADS"] = os.environ["GLRMASK_COMPILE_THREADS"] = "1"
@@ -47,6 +48,15 @@ class Engine:
 
     def compile(self, kind: Kind, source: Any) -> Start:
         raise NotImplementedError
+
+    def cursor(self, matcher: Any) -> Cursor:
+        raise NotImplementedError
+
+    def fork(self, matcher: Any) -> Any:
+        raise NotImplementedError
+
+    def drive(self, matcher: Any) -> Cursor:
+        return self.moves(self, matcher) if self.moves else self.cursor(matcher)
 
 
 def _ordinary_tokens(tokenizer: Tokenizer) -> dict[int, bytes]:
@@ -77,13 +87,15 @@ class Handrail(Engine):
 
     def compile(self, kind: Kind, source: Any) -> Start:
         constraint = self.build(kind, source)
+        return lambda: self.drive(constraint.matcher(self.vocabulary, self.max_tokens))
 
-        def start() -> Cursor:
-            matcher = constraint.matcher(self.vocabulary, self.max_tokens)
-            fill_mask = partial(matcher.fill_mask, self.bitmask, 0)
-            return Cursor(fill_mask, matcher.advance, lambda: matcher.is_complete)
+    def cursor(self, matcher: Any) -> Cursor:
+        return Cursor(
+            partial(matcher.fill_mask, self.bitmask, 0), matcher.advance, lambda: matcher.is_complete
+        )
 
-        return start
+    def fork(self, matcher: Any) -> Any:
+        return matcher.fork()
 
 
 class LLGuidance(Engine):
@@ -93,6 +105,7 @@ class LLGuidance(Engine):
         if tokenizer.split_pattern is None:
             self.modules += ("llguidance.hf",)
         super().__init__(tokenizer)
+        self._buffer = (self.bitmask.ctypes.data, self.bitmask.nbytes)
 
     def build_vocabulary(self, tokenizer: Tokenizer) -> Any:
         if tokenizer.split_pattern is None:
@@ -112,15 +125,21 @@ class LLGuidance(Engine):
         matcher = self.library.LLMatcher(self.vocabulary, grammar, log_level=0)
         if matcher.is_error():
             raise ValueError(matcher.get_error())
-        fill_mask = partial(matcher.unsafe_compute_mask_ptr, self.bitmask.ctypes.data, self.bitmask.nbytes)
 
         def start() -> Cursor:
             # Unlike a copy, a reset keeps the lexer states built so far.
             if not matcher.reset():
                 raise RuntimeError(matcher.get_error())
-            return Cursor(fill_mask, matcher.consume_token, matcher.is_accepting)
+            return self.drive(matcher)
 
         return start
+
+    def cursor(self, matcher: Any) -> Cursor:
+        fill_mask = partial(matcher.unsafe_compute_mask_ptr, *self._buffer)
+        return Cursor(fill_mask, matcher.consume_token, matcher.is_accepting)
+
+    def fork(self, matcher: Any) -> Any:
+        return matcher.deep_copy()
 
 
 class XGrammar(Engine):

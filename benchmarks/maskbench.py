@@ -16,7 +16,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.engines import ENGINES, Handrail
+from benchmarks.engines import ENGINES, Engine, Handrail
+from benchmarks.moves import MOVES
 from benchmarks.replay import Case, Instance, Run, run
 from benchmarks.report import print_report
 from benchmarks.vocabularies import VOCABULARIES, Tokenizer
@@ -69,6 +70,7 @@ def parse_arguments() -> argparse.Namespace:
         "--key-order", choices=["declared", "any"], default="declared", help="Handrail's policy"
     )
     parser.add_argument("--max-tokens", type=int, help="also run Handrail under this budget")
+    parser.add_argument("--moves", choices=MOVES, help="do this in each step too (Handrail and llguidance)")
     parser.add_argument("--timeout", type=float, default=30, help="seconds an engine may spend on one schema")
     parser.add_argument("--chart", type=Path, help="draw the headline figures to this image")
     parser.add_argument("--failures", type=Path, help="write Handrail's failures here, as JSON Lines")
@@ -77,6 +79,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no such file: {arguments.corpus}")
     if arguments.failures and "handrail" not in arguments.engines:
         parser.error("--failures needs handrail among the engines")
+    if arguments.moves and not set(arguments.engines) <= {"handrail", "llguidance"}:
+        parser.error("--moves needs --engines handrail llguidance")
     return arguments
 
 
@@ -87,11 +91,15 @@ def main() -> None:
     if not cases:
         raise SystemExit("there are no schemas in that range")
     engines = ENGINES | {"handrail": partial(Handrail, key_order=arguments.key_order)}
-    runs = {
-        name: run(partial(engines[name], tokenizer), cases, arguments.timeout) for name in arguments.engines
-    }
+
+    def make(name: str, **options: Any) -> Engine:
+        engine = engines[name](tokenizer, **options)
+        engine.moves = MOVES.get(arguments.moves)
+        return engine
+
+    runs = {name: run(partial(make, name), cases, arguments.timeout) for name in arguments.engines}
     if arguments.max_tokens:
-        budgeted = partial(engines["handrail"], tokenizer, max_tokens=arguments.max_tokens)
+        budgeted = partial(make, "handrail", max_tokens=arguments.max_tokens)
         runs["handrail with a budget"] = run(budgeted, cases, arguments.timeout)
     print_report(cases, runs, arguments.chart)
     if arguments.failures:

@@ -67,6 +67,7 @@ def _timings(run: Run, indices: list[int]) -> dict[str, float]:
         "step p99, µs": np.percentile(steps, 99),
         "first mask median, µs": np.median(first_masks),
         "first mask p99, µs": np.percentile(first_masks, 99),
+        "request mean, µs": (steps.sum() + first_masks.sum()) / len(indices),
         "vocabulary, ms": run.vocabulary_seconds * 1e3,
     }
 

@@ -1,7 +1,8 @@
-"""Time whole requests beside llguidance, on grammars and on large inputs.
+"""Time whole requests beside llguidance, on large inputs, grammars and text in other languages.
 
     python -m benchmarks.workloads large
     python -m benchmarks.workloads grammars [--cases grammars.jsonl]
+    python -m benchmarks.workloads languages
 
 A request is the first mask and then every step of valid texts. Each case runs in a new process with cold
 caches. `--cases` adds JSON Lines with `name`, `kind`, `spec` and `accept`.
@@ -13,6 +14,7 @@ import random
 import string
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -84,12 +86,28 @@ def grammars(path: Path | None) -> Iterator[Workload]:
         # llguidance refuses a comment before the first terminal.
         texts = [text.partition("\n")[2] if text.startswith("--") else text for text in case["accept"]]
         yield case["name"], case["kind"], case["spec"], texts
-    for name in ("lua", "graphql"):
-        source, text = ((DATA / f"{name}.{kind}").read_text(encoding="utf-8") for kind in ("lark", "txt"))
-        yield name, "lark", source, [text]
+    for file in sorted([*DATA.glob("*.lark"), *DATA.glob("*.gbnf")]):
+        source, text = (each.read_text(encoding="utf-8") for each in (file, file.with_suffix(".txt")))
+        yield file.name, file.suffix[1:], source, [text.removesuffix("\n")]
     for count in (200, 2_000):
         items = ", ".join(words(count))
         yield f"right recursion, {count:,} items", "lark", 'start: /[a-z]+/ (", " start)?', [items]
+
+
+def languages() -> Iterator[Workload]:
+    """The same shapes in each language: free strings, an enum and keys in that language, and a pattern."""
+    for name, sentences in json.loads((DATA / "languages.json").read_text(encoding="utf-8")).items():
+        labels = [sentence[:8] for sentence in sentences]
+        properties = {
+            labels[0]: {"enum": labels},
+            "summary": {"type": "string", "minLength": 1, "maxLength": 200},
+            "title": {"type": "string", "pattern": r"^\S.*\S$"},
+            "notes": {"type": "array", "items": {"type": "string"}},
+        }
+        schema = {"type": "object", "properties": properties, "required": list(properties)}
+        value = dict(zip(properties, [labels[1], *sentences[:2], sentences], strict=True))
+        yield f"{name}, JSON", "json_schema", schema, [json.dumps(value, ensure_ascii=False)]
+        yield f"{name}, regex", "regex", r"[\p{L}\p{M}\p{P} ]{1,400}", [" ".join(sentences)]
 
 
 def describe(ours: Outcome, theirs: Outcome) -> dict[str, str]:
@@ -116,16 +134,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=["large", "grammars"])
+    parser.add_argument("suite", choices=["large", "grammars", "languages"])
     parser.add_argument("--cases", type=Path)
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     parser.add_argument("--vocabulary", choices=VOCABULARIES, default="llama3")
     parser.add_argument("--timeout", type=float, default=20)
     arguments = parser.parse_args()
     tokenizer = VOCABULARIES[arguments.vocabulary]()
-    workloads = grammars(arguments.cases) if arguments.suite == "grammars" else [*large(1), *large(10)]
+    suites = {
+        "large": chain(large(1), large(10)),
+        "grammars": grammars(arguments.cases),
+        "languages": languages(),
+    }
     rows = {}
-    for name, kind, source, texts in workloads:
+    for name, kind, source, texts in suites[arguments.suite]:
         if arguments.only in name:
             case = Case(name, kind, source, [Instance(True, tokenizer.encode(text)) for text in texts])
             engines = (partial(ENGINES[engine], tokenizer) for engine in ("handrail", "llguidance"))

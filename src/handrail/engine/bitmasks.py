@@ -114,6 +114,7 @@ class TokenClasses:
         self._lengths = np.pad(as_array(lengths), padding)
         self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
         self._up_to: dict[int, Any] = {}
+        self._last_groups: tuple[int, Any] = (-1, None)
         is_spaced = np.pad(as_array(spaces) == 0, padding) & (self._lengths > 1)
         self.spaced = vec[i32](_pack(is_spaced))  # a space, then text without one
         self.spelled = vec[i32](_pack(held_groups != 0))
@@ -123,8 +124,11 @@ class TokenClasses:
         """Those of `among` with at most `length` characters, and no ASCII outside `groups`."""
         if length not in self._up_to:
             self._up_to[length] = _pack(self._lengths <= length)
-        others = [bit for bit in range(ASCII_GROUP_COUNT) if not groups >> bit & 1]
-        return vec[i32](as_array(among) & self._up_to[length] & ~np.bitwise_or.reduce(self._holding[others]))
+        known = self._last_groups
+        if known[0] != groups:  # a counted run asks about the same groups at each length
+            others = [bit for bit in range(ASCII_GROUP_COUNT) if not groups >> bit & 1]
+            known = self._last_groups = (groups, ~np.bitwise_or.reduce(self._holding[others]))
+        return vec[i32](as_array(among) & self._up_to[length] & known[1])
 
 
 def _pack(flags: Any) -> Any:

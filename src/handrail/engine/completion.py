@@ -87,7 +87,7 @@ def complete(machine: Machine, start: Trail, known: Known | None = None) -> Comp
         else:
             rest = known.get((taken[-1].thread.then, taken[-1].tag)) if known and taken else None
             if rest is not None or following.state.is_complete:
-                return _join(taken, rest or Completion(b"", 0), known)
+                return _join(machine, taken, rest or Completion(b"", 0), known)
             path.append((following, ways_on(following.state)))
             if taken:
                 threads.add((taken[-1].thread.lexeme, taken[-1].thread.then))
@@ -109,13 +109,13 @@ def complete(machine: Machine, start: Trail, known: Known | None = None) -> Comp
     return None
 
 
-def _join(ways: list[Way], rest: Completion, known: Known | None) -> Completion:
+def _join(machine: Machine, ways: list[Way], rest: Completion, known: Known | None) -> Completion:
     if known is None or len(ways) > _REMEMBERED_WAYS:
         return Completion(
             b"".join([way.data for way in ways]) + rest.text, rest.margin + sum(map(_margin, ways))
         )
     for way in reversed(ways):
-        if way.tag != _NO_TAG:
+        if way.tag != _NO_TAG and not machine.expand(way.thread.then, way.tag).depends_on_text:
             known[way.thread.then, way.tag] = rest
         rest = Completion(way.data + rest.text, rest.margin + _margin(way))
     return rest

@@ -140,10 +140,11 @@ class Scanner:
         return piece
 
     def _run(self, frontier: Frontier, lexeme: Lexeme) -> Run | None:
-        if frontier.is_root:
-            return lexeme.run(self.trie)
-        run = lexeme.run(self.trie) if frontier.follows_space and lexeme.first_groups() & LETTERS else None
-        return None if run is None or run.sieve is not None or run.chars.has(0x20) else run
+        """A run pays only where most tokens are at stake."""
+        if not (frontier.is_root or frontier.follows_space) or lexeme.first_groups() & LETTERS == 0:
+            return None
+        run = lexeme.run(self.trie)
+        return run if frontier.is_root or (run and run.sieve is None and not run.chars.has(0x20)) else None
 
     def walk(self, frontier: Frontier, lexeme: Lexeme, walk: Walk, run: Run | None) -> Piece:
         dense = NO_TOKENS
