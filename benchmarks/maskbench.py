@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.engines import ENGINES, Engine, Handrail
+from benchmarks.languages import SENTENCES, in_language
 from benchmarks.moves import MOVES
 from benchmarks.replay import Case, Instance, Run, run
 from benchmarks.report import print_report
@@ -31,10 +32,18 @@ SPELLINGS = {
 CONTEXT_BYTES = 60
 
 
-def read_cases(path: Path, tokenizer: Tokenizer, spelling: str, offset: int, limit: int | None) -> list[Case]:
+def read_cases(
+    path: Path,
+    tokenizer: Tokenizer,
+    spelling: str,
+    offset: int,
+    limit: int | None,
+    language: str | None = None,
+) -> list[Case]:
     def to_case(row: dict[str, Any]) -> Case:
         spell = SPELLINGS[spelling]
-        instances = [Instance(test["valid"], tokenizer.encode(spell(test["data"]))) for test in row["tests"]]
+        tests = in_language(row["schema"], row["tests"], language) if language else row["tests"]
+        instances = [Instance(test["valid"], tokenizer.encode(spell(test["data"]))) for test in tests]
         return Case(row["name"], "json_schema", row["schema"], instances)
 
     with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as file:
@@ -70,6 +79,9 @@ def parse_arguments() -> argparse.Namespace:
         "--key-order", choices=["declared", "any"], default="declared", help="Handrail's policy"
     )
     parser.add_argument("--max-tokens", type=int, help="also run Handrail under this budget")
+    parser.add_argument(
+        "--language", choices=SENTENCES, help="put the prose of valid instances in this language"
+    )
     parser.add_argument("--moves", choices=MOVES, help="do this in each step too (Handrail and llguidance)")
     parser.add_argument("--timeout", type=float, default=30, help="seconds an engine may spend on one schema")
     parser.add_argument("--chart", type=Path, help="draw the headline figures to this image")
@@ -87,7 +99,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     tokenizer = VOCABULARIES[arguments.vocabulary]()
-    cases = read_cases(arguments.corpus, tokenizer, arguments.spelling, arguments.offset, arguments.limit)
+    cases = read_cases(
+        arguments.corpus, tokenizer, arguments.spelling, arguments.offset, arguments.limit, arguments.language
+    )
     if not cases:
         raise SystemExit("there are no schemas in that range")
     engines = ENGINES | {"handrail": partial(Handrail, key_order=arguments.key_order)}

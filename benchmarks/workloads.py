@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.engines import ENGINES
+from benchmarks.languages import SENTENCES
 from benchmarks.replay import Case, Instance, Outcome, run
 from benchmarks.report import print_table
 from benchmarks.vocabularies import VOCABULARIES
@@ -96,7 +97,7 @@ def grammars(path: Path | None) -> Iterator[Workload]:
 
 def languages() -> Iterator[Workload]:
     """The same shapes in each language: free strings, an enum and keys in that language, and a pattern."""
-    for name, sentences in json.loads((DATA / "languages.json").read_text(encoding="utf-8")).items():
+    for name, sentences in SENTENCES.items():
         labels = [sentence[:8] for sentence in sentences]
         properties = {
             labels[0]: {"enum": labels},

@@ -19,12 +19,13 @@ from handrail.engine.wide import overlaps
 
 if TYPE_CHECKING:
     from handrail.engine.filters import Filtered
-    from handrail.engine.phrases import Clean
+    from handrail.engine.phrases import Clean, Phrases
 
 _EVERY_BYTE: Final = bytes(range(256))
 _BOUNDARY_GROUPS: Final[i64] = ALL_GROUPS & ~int(groups_of(b"0AZaz_"))
 _ASCII_BOUNDARIES: Final[i64] = _BOUNDARY_GROUPS & ~WIDE_GROUPS
 _FEW_CHILDREN: Final = 8
+_NO_CUTS: Final[list[int]] = []
 
 
 @final
@@ -81,11 +82,12 @@ class CleanText(Text):
 
     def _cuts(self, trie: Trie) -> list[int]:
         """The trie nodes at which a phrase under way becomes a banned one."""
+        phrases = self.clean.phrases
+        if phrases.all_need_boundary() and not self._may_end_a_word(trie):
+            return _NO_CUTS
         known = self._cut_in
         if known is not None and known[0] == trie.id:
             return known[1]
-        phrases = self.clean.phrases
-        strays = trie.wide.strays(phrases.harmless_in_a_word())
         cuts: list[int] = []
         pending: list[tuple[int, Lexeme, Lexeme]] = [(0, self, self._with_none_begun())]
         while pending:
@@ -93,8 +95,7 @@ class CleanText(Text):
             is_due = _is_pending(state) != _is_pending(plain)
             needs_boundary = not is_due and phrases.all_need_boundary()
             for child in _children(trie, node, None if is_due else state):
-                is_one_word = needs_boundary and trie.groups_below[child] & _ASCII_BOUNDARIES == 0
-                if is_one_word and not overlaps(strays, i64(trie.start[child]), i64(trie.stop[child])):
+                if needs_boundary and not _has_boundary_below(trie, child, phrases):
                     continue
                 target, plain_target = state.step(trie.labels[child]), plain.step(trie.labels[child])
                 if plain_target is not None and target is not plain_target:
@@ -104,6 +105,33 @@ class CleanText(Text):
                         pending.append((child, target, plain_target))
         self._cut_in = (trie.id, cuts)
         return cuts
+
+    def _may_end_a_word(self, trie: Trie) -> bool:
+        """Whether a token can carry on a phrase and then hold a boundary, as few vocabularies allow."""
+        phrases = self.clean.phrases
+        if self.is_quoted and _has_boundary_below(trie, trie.node_of(b"\\u"), phrases):
+            return True
+        known = phrases.codes_before_boundaries
+        if known[0] != trie.id:
+            codes = [code for code in phrases.codes() if _can_precede_boundary(trie, code, phrases)]
+            known = phrases.codes_before_boundaries = (trie.id, codes)
+        return any(words.after(code) is not None for code in known[1] for words in self.clean.begun)
+
+
+def _can_precede_boundary(trie: Trie, code: int, phrases: Phrases) -> bool:
+    if not chr(code).isalnum():  # it may have a short escape
+        return True
+    nodes = [trie.node_of(chr(case).encode()) for case in phrases.in_each_case([code])]
+    return any(_has_boundary_below(trie, node, phrases) for node in nodes)
+
+
+def _has_boundary_below(trie: Trie, node: i64, phrases: Phrases) -> bool:
+    if node == 0 or trie.groups_below[node] & _BOUNDARY_GROUPS == 0:
+        return False
+    if trie.groups_below[node] & _ASCII_BOUNDARIES:
+        return True
+    strays = trie.wide.strays(phrases.harmless_in_a_word())
+    return overlaps(strays, i64(trie.start[node]), i64(trie.stop[node]))
 
 
 def _is_pending(state: Lexeme) -> bool:

@@ -76,6 +76,7 @@ class Phrases(Memoising):
         self._fillers: CharSet | None = None
         self._telling_groups: i64 = 0
         self._harmless: CharSet | None = None
+        self.codes_before_boundaries: tuple[int, list[int]] = (0, [])  # kept by `CleanText`, for one trie
         last_codes = [ord(char) for char in {word[-1] for word in self.words.words}]
         self._open_ends = [code for code in last_codes if not needs_boundary(code)]
 
@@ -124,6 +125,9 @@ class Phrases(Memoising):
                 )
             self._telling_groups = groups
         return self._telling_groups
+
+    def codes(self) -> list[int]:
+        return [ord(char) for char in set("".join(self.words.words))]
 
     def all_need_boundary(self) -> bool:
         """Whether no phrase is banned before a character that ends its word."""

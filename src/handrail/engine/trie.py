@@ -100,6 +100,15 @@ class Trie:
         found = find_label(self.labels, i64(self.first_child[node]), high, byte)
         return found if found < high and self.labels[found] == byte else 0
 
+    def node_of(self, data: bytes) -> i64:
+        """The node that spells these bytes, or 0."""
+        node: i64 = 0
+        for at in range(len(data)):
+            node = self.child(node, data[at])
+            if node == 0:
+                break
+        return node
+
     def frontier(self, entries: vec[i64]) -> Frontier:
         """Each entry is a node, doubled, plus one if it stands for its children."""
         keys = vec[i64]()
