@@ -1,134 +1,93 @@
-"""Fuzz one reader with atheris. Anything but a `HandrailError`, and any hang, is a finding.
+"""What must hold of any input to each reader, short of a `HandrailError`."""
 
-HANDRAIL_PURE=1 pip install . atheris      # coverage needs the uncompiled source
-python fuzz/readers.py regex -max_total_time=600 -timeout=60
-"""
-
+import contextlib
 import json
-import sys
+import random
 import tempfile
+import tomllib
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import atheris
+import handrail as hr
+from fuzz import seeds
+from fuzz.mutation import toml_text
+from tests.oracles import END, allowed, vocabulary
 
-with atheris.instrument_imports(include=["handrail"]):
-    import handrail as hr
-
-ROOT = Path(__file__).parent.parent
-SCRATCH = Path(tempfile.mkdtemp(prefix="handrail-fuzz-"))
-VOCAB = hr.Vocabulary([bytes([byte]) for byte in range(256)] + [b"", b'":', b'{"', b"ab"], eos_ids=[256])
-BITMASK = hr.allocate_mask(1, VOCAB.size)
-FAULTS = [
-    json.loads(line) for line in (ROOT / "tests/constraints/known_faults.jsonl").read_text().splitlines()
-]
+VOCAB = vocabulary(specials=["<|s|>"])
+STEPS = 16
+REPLY = 'We will refund 4111 1111 1111 1111, STRASSE é😀 aab.\n{"a": "b@example.com +44 20 7946 0958"}'
 
 
-def known(kind):
-    specs = [case["spec"] for case in FAULTS if case["kind"] == kind]
-    return [spec if isinstance(spec, str) else json.dumps(spec) for spec in specs]
+def walk(constraint, text):
+    """Take random allowed tokens. Mask and `advance` must agree, and the output must match."""
+    rng = random.Random(text)
+    matcher = constraint.matcher(VOCAB, max_tokens=STEPS if rng.random() < 0.2 else None)
+    data = b""
+    for _ in range(STEPS):
+        options = allowed(matcher, VOCAB)
+        if not options:
+            assert not constraint.is_exact, f"dead end after {data}"
+            return
+        for token in rng.sample(range(VOCAB.size), 4):
+            assert matcher.fork().advance(token) == (token in options), f"token {token} after {data}"
+        lively = [token for token in options if token > END or token in [*b'{}[]",:<>ab01-.']]
+        token = rng.choice(lively if lively and rng.random() < 0.8 else options)
+        assert matcher.advance(token), f"token {token} after {data}"
+        if matcher.is_finished:
+            break
+        data += VOCAB.tokens[token]
+    rest = matcher.completion()
+    assert rest is not None or not constraint.is_exact, f"no completion after {data}"
+    if rest is not None and len(rest) < 200:
+        output = (data + rest).decode()
+        assert constraint.matches(output), f"{output!r} does not match"
+        constraint.parse(output)
 
 
-def generated_schemas():
-    import random
-
-    sys.path.insert(0, str(ROOT))
-    from tests.constraints.schema.test_keywords import REFERENCES
-    from tests.constraints.schema.test_properties import random_schema
-
-    schemas = [random_schema(random.Random(seed), 2) for seed in range(60)]
-    return [json.dumps(schema) for schema in schemas + [case[0] for case in REFERENCES]]
-
-
-def run(constraint):
-    matcher = constraint.matcher(VOCAB)
-    for byte in b'{"a":[1':
-        matcher.fill_mask(BITMASK, 0)
-        if not matcher.advance(byte):
-            matcher.advance(next(token for token in range(257) if BITMASK[0, token >> 5] >> (token & 31) & 1))
+def names_another_folder(text):
+    """A policy may name a schema's file, and only the scratch folder is the fuzzer's to read."""
+    with contextlib.suppress(ValueError, TypeError, AttributeError, RecursionError):
+        paths = [rule.get("schema") for rule in tomllib.loads(text.removeprefix("\ufeff")).get("rule", [])]
+        return any(isinstance(path, str) and "/" in path and not path.startswith("{") for path in paths)
+    return False
 
 
 def read_policy(text):
-    (SCRATCH / "policy.toml").write_text(text, encoding="utf-8")
-    if "judge" not in text and "function" not in text:  # these would load a model or a module
-        hr.Guard.from_file(SCRATCH / "policy.toml").check("We will refund 4111 1111 1111 1111.")
+    if names_another_folder(text):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "schema.json").write_text('{"type": "object"}', encoding="utf-8")
+        Path(folder, "policy.toml").write_text(text, encoding="utf-8")
+        guard = hr.Guard.from_file(Path(folder, "policy.toml"))
+    if any(rule.judge for rule in guard.rules):  # checking would load a model or call a server
+        return
+    verdict = guard.check(REPLY)
+    for finding in verdict.findings + guard.check(REPLY, on="input").findings:
+        assert finding.error is None or "LimitError" in finding.error, finding.error
+    streamed = "".join(guard.stream(REPLY[at : at + 7] for at in range(0, len(REPLY), 7)))
+    assert guard.early_release or streamed == verdict.text
 
 
-TAG = {
-    "type": "tag",
-    "begin": "<f>",
-    "content": {"type": "json_schema", "json_schema": {"type": "object"}},
-    "end": "</f>",
-}
-FORMATS = [
-    {
-        "type": "triggered_tags",
-        "triggers": ["<f"],
-        "tags": [TAG],
-        "at_least_one": True,
-        "stop_after_first": False,
-    },
-    {
-        "type": "sequence",
-        "elements": [{"type": "const_string", "value": "a"}, {"type": "regex", "pattern": "b+"}],
-    },
-    {
-        "type": "or",
-        "elements": [{"type": "any_text"}, {"type": "tags_with_separator", "tags": [TAG], "separator": ","}],
-    },
-    {"type": "repeat", "min": 1, "max": 2, "content": {"type": "grammar", "grammar": 'root ::= "a"'}},
-]
+class Reader(NamedTuple):
+    """`codec` reads and writes the seeds, where they are trees and not text."""
+
+    read: Callable[[str], None]
+    seeds: list
+    words: list[str]
+    codec: tuple[Callable, Callable] | None = None
+
+
+def walking(build, **options):
+    return lambda text: walk(build(text, **options), text)
+
+
+_JSON = (json.loads, json.dumps)
 READERS = {
-    "regex": (
-        lambda text: run(hr.regex(text)),
-        lambda: [*known("regex"), r"(?i)^(?P<n>a|\d{2,3}?)\b(?!x)[^\w\x41-\u0043]+(?<=b)\N{DASH}$"],
-    ),
-    "gbnf": (lambda text: run(hr.grammar(text, syntax="gbnf")), lambda: known("gbnf")),
-    "lark": (
-        lambda text: run(hr.grammar(text)),
-        lambda: [
-            *known("lark"),
-            'start: t{"a"i, A}~1..3 -> x\nt{a, b}: [a] b\nA.2: "0".."9"\n%import common (WS)\n%ignore WS',
-        ],
-    ),
-    "schema": (lambda text: run(hr.json_schema(text)), lambda: known("json_schema") + generated_schemas()),
-    "tags": (
-        lambda text: run(hr.structural_tag(text)),
-        lambda: (
-            [json.dumps({"type": "structural_tag", "format": form}) for form in FORMATS]
-            + [
-                json.dumps(
-                    {"structures": [{"begin": "<f>", "schema": {}, "end": "</f>"}], "triggers": ["<f"]}
-                )
-            ]
-        ),
-    ),
-    "policy": (
-        read_policy,
-        lambda: [
-            '[[rule]]\nname = "a"\nregex = \'\\brefund\\b\'\naction = "replace"\nmessage = "No."',
-            '[[rule]]\nname = "b"\npii = ["card"]\naction = "redact"',
-            '[[rule]]\nname = "c"\nphrases = ["we"]\naction = "flag"',
-        ],
-    ),
+    "regex": Reader(walking(hr.regex), seeds.REGEXES, seeds.REGEX_WORDS),
+    "gbnf": Reader(walking(hr.grammar, syntax="gbnf"), seeds.GBNF, seeds.GBNF_WORDS),
+    "lark": Reader(walking(hr.grammar), seeds.LARK, seeds.LARK_WORDS),
+    "schema": Reader(walking(hr.json_schema), seeds.SCHEMAS, seeds.SCHEMA_WORDS, _JSON),
+    "tags": Reader(walking(hr.structural_tag), seeds.TAGS, ["<|s|>", "<f", "</f>", "qwen_xml", "ab"], _JSON),
+    "policy": Reader(read_policy, seeds.POLICIES, seeds.REGEX_WORDS, (tomllib.loads, toml_text)),
 }
-
-
-def main():
-    read, seeds = READERS[sys.argv.pop(1)]
-    corpus = SCRATCH / "corpus"
-    corpus.mkdir()
-    for number, seed in enumerate(seeds()):
-        (corpus / str(number)).write_text(seed[:600], encoding="utf-8")
-
-    def try_input(data):
-        try:
-            read(data.decode(errors="ignore"))
-        except hr.HandrailError:
-            return
-
-    atheris.Setup([*sys.argv, "-max_len=600", str(corpus)], try_input)
-    atheris.Fuzz()
-
-
-if __name__ == "__main__":
-    main()
