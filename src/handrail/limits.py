@@ -44,11 +44,8 @@ SEARCH_ATTEMPTS: Final = 1_000
 STEP_WORK: Final = 200_000
 """Parser threads followed to compute one mask or take one token."""
 
-COMPLETION_PIECES: Final = 100_000
-"""Keys, values and punctuation in the shortest text that finishes an output."""
-
 CALL_WORK: Final = 200_000_000
-"""Work to build one constraint, compute one mask or read one byte. A unit is a byte of automaton made."""
+"""Work to build one constraint, one mask or one completion. A unit is a byte of automaton, or 3 ns."""
 
 CACHE_BYTES: Final = 64 << 20
 """Automata shared by all constraints. Each vocabulary keeps as much again in masks."""

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import handrail as hr
-from tests.oracles import VOCAB, accepts, after, allowed, vocabulary, walk, walk_within_budget
+from tests.oracles import END, VOCAB, accepts, after, allowed, vocabulary, walk, walk_within_budget
 
 NUMBER = hr.json_schema({"type": "integer"})
 LIST = hr.json_schema({"type": "array", "items": {"type": "string"}})
@@ -58,6 +58,17 @@ def test_a_special_token_has_no_stand_in():
     assert allowed(constraint.matcher(THINKING), THINKING) == [MARKER]
     with pytest.raises(hr.ConstraintError, match="no special token '</think>'"):
         constraint.matcher(VOCAB)
+
+
+def test_an_end_token_that_the_constraint_names_must_come_last():
+    assert accepts("a" + hr.special("<end>"), [ord("a")])
+    matcher = after(hr.text(until="<end>") + "b", "a")
+    assert END not in allowed(matcher) and not matcher.advance(END)
+    assert allowed(after("a" + hr.special("<end>") + "b", "a")) == []
+
+
+def test_exactness_is_unknown_where_only_some_vocabularies_can_serve():
+    assert not (((hr.text(until="</think>") & hr.ban("a")) + LIST) & hr.ban("b")).is_exact
 
 
 def test_a_ban_looks_ahead_into_the_constraint():

@@ -140,6 +140,21 @@ def test_patterns_that_make_other_engines_backtrack_or_rescan():
     assert search_for("a.*b|a").find(text) == search_for("a(?=.*b)").find(text + "b") == singles
 
 
+def test_a_long_counted_run_needs_few_attempts():
+    text = "a" * 2500 + " " + "a" * 1100
+    assert search_for("a{1200,}").find(text) == [(0, 2500)]
+    assert search_for("a{1200}").find(text) == [(0, 1200), (1200, 2400)]
+
+
+def test_counted_runs_keep_every_span():
+    rng = random.Random(4)
+    for _ in range(150):
+        start, end = rng.choice(["", "(ab|b)", "(a.a|b)", "b?"]), rng.choice(["", "", "b", "c?", r"\b"])
+        pattern = start + rng.choice(["a", "[ab]", "."]) + rng.choice(["{3}", "{3,}", "{2,4}"]) + end
+        text = "".join(rng.choices("aaabbc ", k=14))
+        assert search_for(pattern).find(text) == leftmost_longest(every_match(pattern, text)), (pattern, text)
+
+
 def test_eviction_does_not_disturb_a_search():
     finder = Finder(search_for(r"\bab+c(?!de)"))
     spans = []

@@ -15,12 +15,14 @@ from handrail.engine.matcher import Matcher, start_matcher
 from handrail.engine.sequences import Break, RegularPart, SequencePart
 from handrail.engine.threads import Part
 from handrail.engine.vocabulary import Vocabulary
+from handrail.engine.work import begin_call
 from handrail.errors import BudgetError, ConstraintError, HandrailError, VocabularyError
 
 if TYPE_CHECKING:
     from handrail.constraints.bans import Ban
 
 Span = tuple[int, int]
+Call = tuple[Any, tuple[Any, ...], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,9 @@ class Constraint:
     _is_json = False
 
     def __init__(self, builder: Any, *arguments: Any, **options: Any) -> None:
-        self._call = (builder, arguments, options)
+        self._call: Call = (builder, arguments, options)
         self._machines: dict[frozenset[str] | None, Machine] = {}
+        begin_call()
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
         return None
@@ -85,6 +88,7 @@ class Constraint:
         return RegularPart(language, setting.ban, setting.runs_on)
 
     def _machine(self, specials: frozenset[str] | None = None) -> Machine:
+        begin_call()
         specials = specials if self._special_names else None
         machine = self._machines.get(specials)
         if machine is None:
@@ -118,8 +122,10 @@ class Constraint:
     @property
     def is_exact(self) -> bool:
         """Whether every allowed token is known to lead to a valid output."""
-        every_special = self._machine(self._special_names).part
-        return not self._banned_ids and every_special.is_exact()
+        try:
+            return not self._banned_ids and self._machine(self._special_names).part.is_exact()
+        except ConstraintError:  # too much work to tell, or it holds only where a marker is ordinary text
+            return False
 
     @property
     def bans(self) -> tuple[Ban, ...]:
@@ -161,6 +167,10 @@ class Constraint:
         """Every offset at which a match that begins at `start` can end."""
         return self._machine().match_ends(text, start)
 
+    @property
+    def _absorbs(self) -> bool:
+        return type(self)._absorb is not Constraint._absorb
+
     def _absorb(self, alternatives: list[Constraint], bans: list[Ban]) -> Constraint | None:
         """What `(self & bans) | alternatives` is, if that is not their plain union."""
         return None
@@ -183,15 +193,18 @@ class Constraint:
     def __rand__(self, other: str) -> Constraint:
         return _compose("all_of", other, self)
 
+    def _remaking_call(self) -> Call:
+        return self._call
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, self._call
+        return _rebuild, self._remaking_call()
 
     def __repr__(self) -> str:
         from reprlib import Repr
 
         short = Repr()
         short.maxstring = short.maxother = 80
-        builder, arguments, options = self._call
+        builder, arguments, options = self._remaking_call()
         shown = [
             *map(short.repr, arguments),
             *(f"{name}={short.repr(value)}" for name, value in options.items()),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from handrail.constraints.bans import Ban
-from handrail.constraints.base import Constraint, Setting, Span, strings
+from handrail.constraints.base import Call, Constraint, Setting, Span, strings
 from handrail.constraints.regular import AS_TEXT, FreeText, Regular, regex
 from handrail.engine import operators
 from handrail.engine.expression import UNBOUNDED, Expression
@@ -15,8 +16,9 @@ from handrail.engine.filters import Filter
 from handrail.engine.operators import ANYTHING
 from handrail.engine.sequences import ChoicePart, RegularPart, RepeatPart, SequencePart
 from handrail.engine.threads import Part
+from handrail.engine.work import begin_call
 from handrail.errors import ConstraintError, LimitError
-from handrail.limits import COMPOSED_PARTS, LOGIC_NESTING, REPEAT_COUNT
+from handrail.limits import COMPOSED_PARTS, LOGIC_NESTING, REPEAT_COUNT, STEP_WORK
 
 Operand = Constraint | str
 Piece = tuple[Constraint, int, int]
@@ -24,23 +26,49 @@ Piece = tuple[Constraint, int, int]
 
 
 def literal(text: str) -> Constraint:
+    begin_call()
     return Regular(operators.literal(strings(text, "literal text")[0]), literal, text)
 
 
 class Composite(Constraint):
-    def __init__(self, builder: Callable[..., Constraint], members: list[Constraint], **options: Any) -> None:
-        super().__init__(builder, *members, **options)
-        self._members = members
-        self._special_names = frozenset().union(*(member._special_names for member in members))
-        self._depth = 1 + max(member._depth for member in members)
+    def __init__(
+        self, builder: Callable[..., Constraint], operands: list[Constraint], **options: Any
+    ) -> None:
+        super().__init__(builder, *operands, **options)
+        self._operands = operands
+        self._special_names = frozenset().union(*(operand._special_names for operand in operands))
+        self._depth = max(operand._depth + (not self._splices(operand)) for operand in operands)
         self._languages: dict[frozenset[str] | None, Expression | None] = {}
-        self._part_count = sum(member._part_count for member in members)
+        self._part_count = sum(operand._part_count for operand in operands)
         if self._part_count > COMPOSED_PARTS:
             raise LimitError(f"a composition has over {COMPOSED_PARTS:,} parts (COMPOSED_PARTS)")
         if self._depth > LOGIC_NESTING:
             raise LimitError(f"constraints nest over {LOGIC_NESTING} deep (LOGIC_NESTING)")
-        if not isinstance(self, AllOf) and any(member._banned_ids for member in members):
+        if not isinstance(self, AllOf) and any(operand._banned_ids for operand in operands):
             raise ConstraintError("a ban on token ids covers the whole output: write (a + b) & ban")
+
+    def _splices(self, operand: Constraint) -> bool:
+        return type(operand) is type(self)
+
+    def _spliced(self) -> list[Constraint]:
+        """`a`, `b` and `c` for `(a + b) + c`. It is put off until needed, or a chain would be quadratic."""
+        found: list[Constraint] = []
+        pending = self._operands[::-1]
+        while pending:
+            operand = pending.pop()
+            if isinstance(operand, Composite) and self._splices(operand):
+                pending += operand._operands[::-1]
+            else:
+                found.append(operand)
+        return found
+
+    @cached_property
+    def _members(self) -> list[Constraint]:
+        return self._spliced()
+
+    def _remaking_call(self) -> Call:
+        builder, _, options = self._call
+        return builder, tuple(self._spliced()), options
 
     def _combine(self, languages: list[Expression]) -> Expression:
         raise NotImplementedError
@@ -74,33 +102,35 @@ class Composite(Constraint):
             for first, last in member.json_spans(text[start:stop])
         ]
 
-    def _values(self, text: str) -> list[Any]:
-        return [
-            member._value(text[start:stop])
-            for member, start, stop in self._pieces(text)
-            if member is not _GAP
-        ]
+    def _values(self, text: str, pieces: list[Piece]) -> list[Any]:
+        return [member._value(text[start:stop]) for member, start, stop in pieces if member is not _GAP]
 
 
-def _split(
-    text: str, member_at: Callable[[int], Constraint | None], can_stop: Callable[[int], bool]
-) -> list[Piece]:
-    """Cut a text into matches of one member after another, earlier ones taking as much as they can."""
+def _split(text: str, members: list[Constraint], low: int, high: int) -> list[Piece]:
+    """Cut a text into `low` to `high` matches, earlier ones taking as much as they can.
+
+    The members are taken in turn, and the last of them as often as is needed.
+    """
     pending: list[tuple[int, int, Any]] = [(0, 0, None)]
     tried: set[tuple[int, int]] = set()
+    allowance = STEP_WORK + 20 * len(text)
     while pending:
         index, start, trail = pending.pop()
-        if start == len(text) and can_stop(index):
+        if start == len(text) and index >= low:
             pieces: list[Piece] = []
             while trail is not None:
                 piece, trail = trail
                 pieces.append(piece)
             return pieces[::-1]
-        member = member_at(index)
-        if member is not None and (index, start) not in tried:
-            tried.add((index, start))
-            stops = [stop for stop in member._ends(text, start) if stop > start or not can_stop(index)]
+        place = (min(index, low) if high >= len(text) + low else index, start)
+        if index < high and place not in tried:
+            tried.add(place)
+            member = members[min(index, len(members) - 1)]
+            stops = [stop for stop in member._ends(text, start) if stop > start or index < low]
             pending += [(index + 1, stop, ((member, start, stop), trail)) for stop in stops]
+            allowance -= 1 + len(stops)
+            if allowance < 0:
+                raise LimitError(f"the parts can divide this text in over {STEP_WORK:,} ways (STEP_WORK)")
     return []
 
 
@@ -108,16 +138,20 @@ _GAP = regex(r"[ \t\r\n]{0,8}")
 
 
 class Sequence(Composite):
-    def __init__(self, members: list[Constraint]) -> None:
+    def __init__(self, operands: list[Constraint]) -> None:
+        super().__init__(sequence, operands)
+        self._begins_with_break = operands[0]._begins_with_break
+        self._is_json = operands[0]._is_json
+
+    @cached_property
+    def _members(self) -> list[Constraint]:
+        members = self._spliced()
         spaced = members[:1]
         for member in members[1:]:
             # Models leave a blank line between their reasoning and their answer.
             follows_marker = isinstance(spaced[-1], FreeText) and spaced[-1]._special_names
             spaced += [_GAP, member] if follows_marker and member._is_json else [member]
-        super().__init__(sequence, spaced)
-        self._call = (sequence, tuple(members), {})
-        self._begins_with_break = members[0]._begins_with_break
-        self._is_json = members[0]._is_json
+        return spaced
 
     def _combine(self, languages: list[Expression]) -> Expression:
         return operators.sequence(languages)
@@ -141,18 +175,21 @@ class Sequence(Composite):
         return SequencePart(parts[::-1])
 
     def _pieces(self, text: str) -> list[Piece]:
-        count = len(self._members)
-        return _split(text, lambda index: self._members[index] if index < count else None, count.__eq__)
+        return _split(text, self._members, len(self._members), len(self._members))
 
     def _value(self, text: str) -> tuple[Any, ...]:
-        return tuple(self._values(text))
+        return tuple(self._values(text, self._pieces(text)))
 
 
 class OneOf(Composite):
-    def __init__(self, members: list[Constraint]) -> None:
-        super().__init__(one_of, members)
-        self._begins_with_break = all(member._begins_with_break for member in members)
-        self._is_json = any(member._is_json for member in members)
+    def __init__(self, operands: list[Constraint]) -> None:
+        super().__init__(one_of, operands)
+        self._begins_with_break = all(operand._begins_with_break for operand in operands)
+        self._is_json = any(operand._is_json for operand in operands)
+        self._holds_absorber: bool = any(
+            operand._holds_absorber if isinstance(operand, OneOf) else operand._absorbs
+            for operand in operands
+        )
 
     def _combine(self, languages: list[Expression]) -> Expression:
         return operators.either(languages)
@@ -171,7 +208,7 @@ class OneOf(Composite):
         return [(member, 0, len(text)) for member in self._members if member.matches(text)][:1]
 
     def _value(self, text: str) -> Any:
-        return self._values(text)[0]
+        return self._values(text, self._pieces(text))[0]
 
 
 class Repeated(Composite):
@@ -184,6 +221,9 @@ class Repeated(Composite):
         self._is_optional = is_optional
         self._begins_with_break = low > 0 and member._begins_with_break
 
+    def _splices(self, operand: Constraint) -> bool:
+        return False
+
     def _combine(self, languages: list[Expression]) -> Expression:
         return operators.repeat(languages[0], self._low, self._high)
 
@@ -194,18 +234,25 @@ class Repeated(Composite):
         return part if setting.runs_on else setting.closed(part)
 
     def _pieces(self, text: str) -> list[Piece]:
-        return _split(text, lambda index: self._members[0] if index < self._high else None, self._low.__le__)
+        """Without the empty matches that make up the minimum."""
+        return _split(text, self._members, 0 if self._members[0].matches("") else self._low, self._high)
 
     def _value(self, text: str) -> Any:
-        values = self._values(text)
+        pieces = self._pieces(text)
+        if self._low - len(pieces) > COMPOSED_PARTS:
+            raise LimitError(f"the value would have over {COMPOSED_PARTS:,} empty parts (COMPOSED_PARTS)")
+        values = self._values(text, pieces + [(self._members[0], 0, 0)] * (self._low - len(pieces)))
         return values if not self._is_optional else values[0] if values else None
 
 
 class AllOf(Composite):
     """`subject` is the member that gives the value. The others are all regular, or all bans."""
 
-    def __init__(self, members: list[Constraint]) -> None:
-        super().__init__(all_of, members)
+    def __init__(self, operands: list[Constraint]) -> None:
+        super().__init__(all_of, operands)
+        members = self._members
+        if len(members) > LOGIC_NESTING:
+            raise LimitError(f"over {LOGIC_NESTING} constraints apply to one text (LOGIC_NESTING)")
         self._banned_ids = frozenset().union(*(member._banned_ids for member in members))
         self._own_bans = [member for member in members if isinstance(member, Ban)]
         self._others = [member for member in members if not isinstance(member, Ban)]
@@ -254,41 +301,40 @@ class AllOf(Composite):
     def _value(self, text: str) -> Any:
         return self._subject._value(text)
 
+    @property
+    def _absorbs(self) -> bool:
+        return self._subject._absorbs
+
     def _absorb(self, alternatives: list[Constraint], bans: list[Ban]) -> Constraint | None:
         return self._subject._absorb(alternatives, bans + self._own_bans)
 
 
-def _operands(given: tuple[Operand, ...], kind: type | None = None) -> list[Constraint]:
-    """As constraints, with those of the same `kind` spliced in."""
-    members: list[Constraint] = []
+def _operands(given: tuple[Operand, ...]) -> list[Constraint]:
     for operand in given:
         if not isinstance(operand, Constraint | str):
             raise ConstraintError(f"expected a constraint or a string, not {type(operand).__name__}")
-        if isinstance(operand, Composite) and type(operand) is kind:
-            members += [member for member in operand._members if member is not _GAP]
-        else:
-            members.append(literal(operand) if isinstance(operand, str) else operand)
-    return members
+    return [literal(operand) if isinstance(operand, str) else operand for operand in given]
 
 
 def sequence(*members: Operand) -> Constraint:
     """`a + b`"""
-    return Sequence(_operands(members, Sequence))
+    return Sequence(_operands(members))
 
 
 def one_of(*members: Operand) -> Constraint:
     """`a | b`"""
-    options = _operands(members, OneOf)
+    union = OneOf(_operands(members))
+    options = union._members if union._holds_absorber else []
     for index, option in enumerate(options):
         if len(options) > 1 and (joined := option._absorb(options[:index] + options[index + 1 :], [])):
             joined._call = (one_of, tuple(options), {})
             return joined
-    return OneOf(options)
+    return union
 
 
 def all_of(*members: Operand) -> Constraint:
     """`a & b`"""
-    return AllOf(_operands(members, AllOf))
+    return AllOf(_operands(members))
 
 
 def optional(member: Operand) -> Constraint:
@@ -299,6 +345,8 @@ def optional(member: Operand) -> Constraint:
 def repeat(member: Operand, min: int = 0, max: int | None = None) -> Constraint:
     """The member `min` to `max` times; its value is a list."""
     most = min if max is None else max
-    if not (isinstance(min, int) and isinstance(most, int) and 0 <= min <= most <= REPEAT_COUNT):
-        raise ConstraintError(f"a repeat needs whole numbers with 0 <= min <= max <= {REPEAT_COUNT:,}")
+    if not (isinstance(min, int) and isinstance(most, int) and 0 <= min <= most):
+        raise ConstraintError("a repeat needs whole numbers with 0 <= min <= max")
+    if most > REPEAT_COUNT:
+        raise LimitError(f"a repeat counts past {REPEAT_COUNT:,} (REPEAT_COUNT)")
     return Repeated(_operands((member,))[0], min, max, False)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, Literal
 
 from handrail.constraints.base import Constraint, Setting, Span
+from handrail.constraints.schema.json_text import load_json
 from handrail.constraints.schema.liveness import Catalogue
 from handrail.constraints.schema.normalise import Normaliser
 from handrail.constraints.schema.part import JsonPart
@@ -26,7 +26,7 @@ class JsonSchema(Constraint):
     _is_json = True
 
     def __init__(self, schema: Any, documents: Mapping[str, Any], options: dict[str, Any]) -> None:
-        self._decode: Callable[[str], Any] = _decode
+        self._decode: Callable[[str], Any] = load_json
         takes_undeclared_keys = options["undeclared_keys"] is not False
         given = None
         if isinstance(schema, str):
@@ -71,22 +71,13 @@ class JsonSchema(Constraint):
         return [(0, len(text))]
 
 
-def _decode(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except RecursionError:
-        raise LimitError("the JSON nests deeper than Python's recursion limit") from None
-
-
 def _read_json(text: str) -> Any:
     if len(text) > SOURCE_CHARACTERS:
         raise LimitError(f"the schema has over {SOURCE_CHARACTERS:,} characters (SOURCE_CHARACTERS)")
     try:
-        return json.loads(text.removeprefix("\ufeff"), parse_float=Decimal)
+        return load_json(text.removeprefix("\ufeff"), parse_float=Decimal)
     except (ValueError, ArithmeticError) as error:
         raise ConstraintError(f"the schema is not JSON: {error}") from None
-    except RecursionError:
-        raise LimitError("the schema's text nests deeper than Python's recursion limit") from None
 
 
 def _indent(whitespace: object) -> int:

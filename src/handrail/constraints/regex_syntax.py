@@ -22,9 +22,11 @@ from handrail.engine.expression import EMPTY, UNBOUNDED, Expression
 from handrail.engine.laziness import LAZY
 from handrail.engine.operators import ANYTHING, Chars, chars, concat, either, optional, repeat, sequence
 from handrail.engine.unicode import in_any_case, property_class, python_class
+from handrail.engine.work import begin_call, spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
 
+_ATOM_WORK: Final = 150
 _NEWLINE: Final = one_char(0x0A)
 _ECMA_NEWLINES: Final = chars_of("\n\r\u2028\u2029")
 _ASCII_CLASSES: Final = {
@@ -64,6 +66,7 @@ class RegexReader:
         self.is_ecma = is_ecma
         self.marks_lazy = marks_lazy
         self._at = 0
+        self._after_flags = 0
 
     def read(self) -> Expression:
         if len(self.pattern) > SOURCE_CHARACTERS:
@@ -118,6 +121,7 @@ class RegexReader:
             self._skip_comments()
             char = self._peek()
             if char and char != "|" and char != ")":
+                spend(_ATOM_WORK)
                 parts.append(self._repeated(self._atom(depth)))
                 continue
             options.append(sequence(parts))
@@ -210,10 +214,11 @@ class RegexReader:
                         "backreferences are not supported" if is_reference else "unsupported group", start
                     )
                 dropped = (match[2] or "") + ("a" if "u" in match[1] else "")
-                self.flags = "".join([flag for flag in self.flags + match[1] if flag not in dropped])
+                self.flags = "".join(set(self.flags + match[1]) - set(dropped))
                 if match[3] == ")":
-                    if match[2] or not re.fullmatch(r"(\(\?[a-z]+\)|\^)*", self.pattern[:start]):
+                    if match[2] or self.pattern[self._after_flags : start].strip("^"):
                         self._fail("global flags must come first", start)
+                    self._after_flags = self._at
                     return EMPTY
         inner = self._alternatives(depth + 1)
         self.flags = outer_flags
@@ -235,6 +240,7 @@ class RegexReader:
         ranges: list[tuple[int, int]] = []
         named = NO_CHARS
         while (self._at == first and not self.is_ecma) or not self._take("]"):
+            spend(_ATOM_WORK)
             at = self._at
             low, members = self._class_member(start)
             if members is not None:
@@ -333,6 +339,7 @@ _SEARCHES: Final[dict[str, Expression]] = shared({})
 
 def parse_regex(pattern: str, flags: str = "") -> Expression:
     """The texts that a pattern in Python's syntax matches whole."""
+    begin_call()
     return whole_match(RegexReader(pattern, flags).read())
 
 

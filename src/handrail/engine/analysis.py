@@ -8,6 +8,7 @@ from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, Concat, Repeat, Sized
+from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import SOURCE_CHARACTERS
 
@@ -60,6 +61,7 @@ def example(state: Expression) -> str:
     visited: set[int] = set()  # lengths settled by different searches could otherwise lead in a circle
     while not state.accepting:
         if isinstance(state, Concat) and state.is_plain:
+            spend(50)
             text.append(example(state.head))
             state = state.tail
         elif isinstance(state, Repeat) and state.is_plain:
@@ -72,6 +74,7 @@ def example(state: Expression) -> str:
             visited.add(state.id)
             best = (UNBOUNDED + 1, 0, 0)
             classes = state.partition().classes()
+            spend(300 * len(classes))
             for label in range(1, len(classes)):
                 target = state.after_class(label)
                 if target.is_live():
@@ -88,12 +91,19 @@ def count_up_to(start: Expression, limit: int) -> int:
         return limit
     matched = 0
     level = [(start, 1)] if start.is_live() else []
+    seen: set[int] = set()
+    length = 0
     while level:
+        seen.update([state.id for state, _ in level])
+        length += 1
+        if length > len(seen):  # some prefix passes a state twice, so the matches are endless
+            return limit
         following: dict[int, tuple[Expression, int]] = {}
         prefixes = 0  # each live prefix is the start of at least one more match
         for state, ways in level:
             matched += ways if state.accepting else 0
             classes = state.partition().classes()
+            spend(100 * len(classes))
             for label in range(1, len(classes)):
                 target = state.after_class(label)
                 if target.is_live():

@@ -26,8 +26,10 @@ from handrail.engine.operators import (
     repeat,
     sequence,
 )
+from handrail.engine.work import spend
 
 START: Final = -1
+_VISIT_WORK: Final = 60  # nothing here is cached, and a part may be visited by many paths
 _AHEAD: Final[dict[tuple[int, bool], Expression]] = shared({})
 _BEHIND: Final[dict[tuple[int, bool], Expression]] = shared({})
 _ENCLOSED: Final[dict[tuple[int, int], Expression]] = shared({})
@@ -82,6 +84,7 @@ def _chain(expression: Expression) -> list[Expression]:
     while isinstance(expression, Concat) and expression.has_assertions:
         parts.append(expression.head)
         expression = expression.tail
+    spend(_VISIT_WORK * len(parts))
     return parts + [expression]
 
 
@@ -91,6 +94,7 @@ def ends(expression: Expression, previous: int) -> bool:
         return expression.accepting
     if expression.min_length > 0:
         return False
+    spend(_VISIT_WORK)
     if isinstance(expression, Behind):
         return expression.holds(previous)
     if isinstance(expression, Ahead):
@@ -108,6 +112,7 @@ def skip(expression: Expression, previous: int, code: int) -> Expression:
         return NOTHING
     if not expression.has_assertions:
         return ANYTHING if expression.accepting else NOTHING
+    spend(_VISIT_WORK)
     if isinstance(expression, Behind):
         return ANYTHING if expression.holds(previous) else NOTHING
     if isinstance(expression, Ahead):
@@ -142,6 +147,7 @@ def consume(expression: Expression, previous: int, code: int) -> Expression:
     """What is left of the expression once it has itself matched `code`."""
     if not expression.has_assertions:
         return expression.after(code)
+    spend(4 * _VISIT_WORK)
     if isinstance(expression, Either):
         return either([consume(option, previous, code) for option in expression.options])
     if isinstance(expression, Repeat):
@@ -194,6 +200,7 @@ def _gather(root: Expression, firsts: list[Partition], behinds: list[Partition])
         elif isinstance(expression, Concat):
             pending.append((expression.head, is_first))
             pending.append((expression.tail, is_first and expression.head.min_length == 0))
+    spend(2 * _VISIT_WORK * len(seen))
 
 
 @final
@@ -273,6 +280,7 @@ def looks_outside(expression: Expression, before: int, after: int) -> bool:
     """Whether an assertion may see past the match, which has at least this many characters around it."""
     if not expression.has_assertions:
         return False
+    spend(_VISIT_WORK)
     if isinstance(expression, Behind):
         always_holds = expression.members is ALL_CHARS and expression.at_start
         return expression is AT_START or (before == 0 and not always_holds)

@@ -6,8 +6,8 @@ from typing import Final, final
 
 from handrail.engine.assertions import START, Ahead, Behind, consume, ends, skip
 from handrail.engine.charset import ALL_CHARS, CharSet, Partition, class_each, one_class, refine_all
-from handrail.engine.expression import NOTHING, Expression
-from handrail.engine.operators import ANYTHING, Concat, Either, Repeat
+from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, Expression
+from handrail.engine.operators import ANYTHING, Chars, Concat, Either, Repeat
 from handrail.engine.phrases import Phrases, is_word_char, needs_boundary, word_chars
 from handrail.engine.unicode import fold
 from handrail.engine.words import Words
@@ -16,10 +16,15 @@ END: Final = -1
 
 
 class Attempt:
-    """Attempts with the same `key` have the same future."""
+    """Attempts with the same `key` have the same future.
+
+    One finds nothing that an earlier one of its `family` does not, unless it `owes` fewer characters.
+    """
 
     def __init__(self, key: int) -> None:
         self.key = key
+        self.family: object = key
+        self.owes = 0
 
     def after(self, previous: int, code: int) -> Attempt | None:
         raise NotImplementedError
@@ -38,6 +43,12 @@ class RegexAttempt(Attempt):
     def __init__(self, tree: Expression) -> None:
         super().__init__(tree.id)
         self.tree = tree
+        run, rest = (tree.head, tree.tail) if isinstance(tree, Concat) else (tree, EMPTY)
+        if not (isinstance(run, Repeat) and isinstance(run.body, Chars)):
+            return
+        if run.high == UNBOUNDED or (rest is EMPTY and run.low == run.high):
+            self.family = (run.body.id, rest.id, run.high == UNBOUNDED)
+            self.owes = run.low
 
     def after(self, previous: int, code: int) -> Attempt | None:
         rest = consume(self.tree, previous, code)

@@ -9,6 +9,7 @@ from typing import Any, Final, TypeVar
 
 from mypy_extensions import mypyc_attr
 
+from handrail.engine.work import spend
 from handrail.limits import CACHE_BYTES
 
 Table = TypeVar("Table", bound=dict[Any, Any])
@@ -56,6 +57,7 @@ def hold(holder: Memoising, size: int) -> None:
 
 def charge(size: int) -> None:
     """Count bytes about to be cached. Call it before publishing the entry, as it may evict."""
+    spend(size)
     _GENERATION.size += size
     if _GENERATION.size > CACHE_BYTES:
         evict()

@@ -9,6 +9,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import charge, new_id, paired, shared
+from handrail.engine.work import spend
 
 CODE_END: Final = 0x110000
 _AND: Final = 0b1000
@@ -87,6 +88,7 @@ def _combine(left: CharSet, right: CharSet, truth_table: i64) -> CharSet:
                 j += 1
             if truth_table >> ((i & 1) << 1 | j & 1) & 1 != len(bounds) & 1:
                 bounds.append(point)
+        spend(12 * (i + j))
         found = _intern(tuple(bounds))
         charge(200)
         _COMBINED[key] = found
@@ -189,6 +191,7 @@ class Partition:
                     i += 1
                 if other._stop(j) == point:
                     j += 1
+            spend(30 * len(starts))
             found = _partition(starts, labels)
             charge(200)
             _REFINED[key] = found

@@ -8,11 +8,12 @@ from handrail.engine.machine import Machine
 from handrail.engine.text import LONGEST_CHARACTER
 from handrail.engine.threads import Continuation, State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
+from handrail.engine.work import WorkSpent, begin_call, spend, spent
 
 _RETREATS: Final = 1_000
+_WAY_WORK: Final = 2_000
 _NO_TAG: Final = -1
 _REMEMBERED_WAYS: Final = 1_000  # each keeps all the text after it
-_LEXEMES: Final = 1_000_000
 _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 
@@ -73,14 +74,22 @@ Known = dict[tuple[Continuation, int], Completion]
 
 
 def complete(machine: Machine, start: Trail, known: Known | None = None) -> Completion | None:
-    """A short completion. Only an inexact constraint can make it retreat, or fail."""
+    """A short completion. Only an inexact constraint can make it retreat, or fail within `CALL_WORK`."""
+    try:
+        return _complete(machine, start, known)
+    except WorkSpent:  # a budget has only to rule this way out
+        return None
+
+
+def _complete(machine: Machine, start: Trail, known: Known | None) -> Completion | None:
+    begin_call()
     path: list[tuple[Trail, list[Way]]] = []
     taken: list[Way] = []
     threads: set[tuple[object, object]] = set()  # a thread met again on the path would be a loop
     detoured: set[Trail] = set()
     following: Trail | None = start
     retreats = 0
-    while retreats < _RETREATS and len(path) < _LEXEMES:
+    while retreats < _RETREATS:
         if following is None:
             retreats += 1
             taken.pop()
@@ -105,7 +114,10 @@ def complete(machine: Machine, start: Trail, known: Known | None = None) -> Comp
         way = path[-1][1].pop()
         taken.append(way)
         is_loop = (way.thread.lexeme, way.thread.then) in threads
+        work = spent()  # reading begins a call of its own
         following = None if is_loop else along(machine, path[-1][0], way.thread, way.data)
+        begin_call()
+        spend(work + _WAY_WORK)
     return None
 
 

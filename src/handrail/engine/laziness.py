@@ -8,6 +8,7 @@ from handrail.engine.assertions import Behind, ahead
 from handrail.engine.charset import ALL_CHARS
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, Concat, Either, Repeat, concat, either, repeat
+from handrail.engine.work import spend
 
 # An assertion that always holds. Written before a repeat, it marks that repeat as lazy.
 LAZY: Final = Behind(ALL_CHARS, True)
@@ -17,6 +18,7 @@ def stop_early(tree: Expression, rest: Expression = ANYTHING) -> Expression:
     """Lets each lazy repeat take a further turn only where what follows it, then `rest`, cannot match."""
     if not tree.has_assertions:
         return tree
+    spend(200)
     if isinstance(tree, Either):
         return either([stop_early(option, rest) for option in tree.options])
     if isinstance(tree, Repeat):

@@ -10,6 +10,7 @@ from handrail.engine.cache import Memoising, charge, give_back, lend
 from handrail.engine.groups import ALL_GROUPS
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.threads import DONE, Continuation, Expansion, Part, State, Thread, Trail, expand
+from handrail.engine.work import begin_call
 
 _STATE_BYTES: Final = 900
 _REMEMBERED_BYTES: Final = 256  # a token, not a whole text
@@ -103,6 +104,7 @@ class Machine:
         size: i64 = len(data)
         at: i64 = 0
         while at < size:
+            begin_call()
             lexeme: Lexeme | None = None
             then: Continuation = DONE
             survivors: list[Thread] | None = None
@@ -119,6 +121,7 @@ class Machine:
             at += 1
             if survivors is None:  # a lone thread runs on by itself until its lexeme can end
                 while lexeme is not None and at < size and not lexeme.accepting:
+                    begin_call()
                     lexeme = lexeme.step(data[at])
                     at += 1
                 if lexeme is None:

@@ -17,7 +17,9 @@ from handrail.engine.masks import MaskBuilder, Plan
 from handrail.engine.scanner import Scanner
 from handrail.engine.threads import State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
-from handrail.errors import BudgetError, DeadEndError, HandrailError
+from handrail.engine.work import begin_call
+from handrail.errors import BudgetError, DeadEndError, HandrailError, LimitError
+from handrail.limits import CALL_WORK
 
 _MOST_FORCED: Final = 1 << 16
 _WRITTEN_OUT: Final = 20_000  # bytes of a shortest output that are worth tokenising just to refuse a budget
@@ -101,10 +103,22 @@ class Matcher:
                 if len(base):
                     self._mask = self._rules.apply(base, plan.tokens, trail.state.is_complete)
                     self._mask_plan = plan
+                    if not trail.state.is_complete:
+                        self._drop_early_ends(trail)
                 else:  # evicted meanwhile
                     plan = self._make_plan(trail)
             self._mask_trail = trail
         return self._mask
+
+    def _drop_early_ends(self, trail: Trail) -> None:
+        """A constraint may name an end token, but a host stops at it, so it must be the last."""
+        for end in self._rules.ends:
+            if len(self._mask) and has_token(self._mask, end):
+                following = self._machine.consume(trail, self._scanner.spellings[end])
+                if following is None or not following.state.is_complete:
+                    mask = self._mask[:]
+                    clear_token(mask, end)
+                    self._mask = NO_TOKENS if is_blank(mask) else mask
 
     def _known_plan(self, trail: Trail) -> Plan | None:
         plan, budget = trail.state.plan, self._budget
@@ -117,6 +131,7 @@ class Matcher:
         return plan
 
     def _make_plan(self, trail: Trail) -> Plan:
+        begin_call()
         builder: MaskBuilder
         if self._budget is None:
             builder = MaskBuilder(self._scanner, self._machine, trail)
@@ -146,9 +161,9 @@ class Matcher:
             if len(mask) == 0 or not has_token(mask, token_id):
                 return False
         following = self._machine.consume(trail, data)
-        if following is None:
+        if following is None or (is_end and not following.state.is_complete):
             return False
-        if is_end and following.state.is_complete:  # the constraint itself closes with this end token
+        if is_end:  # the constraint itself closes with this end token
             following.state = _FINISHED
         elif self._machine.part.counts_tokens:
             following.state = _between_tokens(following.state, following.token_count)
@@ -192,6 +207,8 @@ class Matcher:
     def completion(self) -> bytes | None:
         """A short text that finishes the output, with special tokens as their names."""
         rest = complete(self._machine, self._trail)
+        if rest is None and self._machine.part.is_exact():
+            raise LimitError(f"finishing needs over {CALL_WORK:,} units of work (CALL_WORK)")
         return None if rest is None else rest.text.replace(SPECIAL_MARK, b"")
 
     def expected(self) -> str:

@@ -17,6 +17,7 @@ from handrail.engine.charset import (
     refine_all,
 )
 from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
+from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import STEP_WORK
 
@@ -28,6 +29,8 @@ _BOTHS: Final[dict[tuple[int, ...], Expression]] = shared({})
 _NEGATIONS: Final[dict[int, Expression]] = shared({})
 _SIZED: Final[dict[tuple[int, int, int], Expression]] = shared({})
 STATE_BYTES: Final = 600
+_MEMBER_WORK: Final = 50
+_STAND_IN_DEPTH: Final = 60  # a bound of 400 digits nests a union for each
 
 
 def _less_one(count: int) -> int:
@@ -101,6 +104,7 @@ class Concat(Expression):
         parts: list[Expression] = []
         rest: Expression = self
         while isinstance(rest, Concat) and rest.largest_count > horizon:
+            spend(4 * _MEMBER_WORK)
             parts.append(rest.head.within(horizon))
             rest = rest.tail
         return sequence(parts + [rest.within(horizon)])
@@ -191,7 +195,7 @@ class Either(Expression):
         )
 
     def within(self, horizon: int) -> Expression:
-        if self.largest_count <= horizon:
+        if self.largest_count <= horizon or self.depth > _STAND_IN_DEPTH:
             return self
         return either([option.within(horizon) for option in self.options])
 
@@ -376,6 +380,7 @@ def _either_of_several(options: list[Expression]) -> Expression:
                     distinct[option.id] = option
         elif given is not NOTHING:
             distinct[given.id] = given
+    spend(_MEMBER_WORK * max(work, len(options)))
     if not singles.is_empty:
         merged = chars(singles)
         distinct[merged.id] = merged
@@ -403,6 +408,7 @@ def both(parts: list[Expression]) -> Expression:
                 distinct[part.id] = part
         elif given is not ANYTHING:
             distinct[given.id] = given
+    spend(_MEMBER_WORK * len(distinct))
     if len(distinct) <= 1:
         return sized(distinct.popitem()[1] if distinct else ANYTHING, low, high)
     shortest, longest, accepting = 0, UNBOUNDED, True

@@ -19,10 +19,11 @@ from mypy_extensions import i64
 from handrail.engine.assertions import START
 from handrail.engine.attempts import END, Attempt, PhraseAttempt, RegexAttempt
 from handrail.engine.cache import Memoising, charge, hold
-from handrail.engine.expression import NOTHING, Expression
+from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
 from handrail.engine.laziness import stop_early
 from handrail.engine.operators import ANYTHING
 from handrail.engine.phrases import Phrases
+from handrail.engine.work import begin_call
 from handrail.errors import LimitError
 from handrail.limits import SEARCH_ATTEMPTS
 
@@ -95,6 +96,7 @@ class Search(Memoising):
         return found
 
     def move(self, state: _State, label: int) -> _Move:
+        begin_call()
         code = self.classes.samples[label]
         attempts = state.attempts
         endings: list[tuple[int, Expression]] = []
@@ -105,18 +107,19 @@ class Search(Memoising):
             if condition is ANYTHING:
                 attempts = attempts[: index + 1]
                 break
-        following: dict[int, Attempt] = {}
+        following: list[Attempt] = []
+        least_owed: dict[object, int] = {}
         sources: list[int] = []
         for index, attempt in enumerate(attempts + [self._first]):
             successor = attempt.after(state.previous, code)
-            if successor is not None and successor.key not in following:
-                following[successor.key] = successor
+            if successor is not None and successor.owes < least_owed.get(successor.family, UNBOUNDED + 1):
+                least_owed[successor.family] = successor.owes
+                following.append(successor)
                 sources.append(index if index < len(attempts) else _NEW)
-        if len(sources) > SEARCH_ATTEMPTS:
-            raise LimitError(f"over {SEARCH_ATTEMPTS:,} matches are under way at once (SEARCH_ATTEMPTS)")
+        _check_attempts(len(sources))
         charge(250 + 8 * len(sources))
         previous = self._contexts.samples[self._contexts.label(code)]
-        return _Move(self.state(list(following.values()), previous), sources, endings)
+        return _Move(self.state(following, previous), sources, endings)
 
 
 @final
@@ -217,6 +220,8 @@ class Finder:
             starts[target] = offset if source == _NEW else starts[source]
 
     def _test_conditions(self, code: int) -> None:
+        begin_call()
+        _check_attempts(len(self._waiting))
         undecided: dict[Expression, _Waiting] = {}
         for condition, waiting in self._waiting.items():
             self._file(condition.after(code), waiting, undecided)
@@ -279,6 +284,11 @@ class Finders:
                 found.append((index, finder.release()))
             self.undecided = min(self.undecided, finder.undecided)
         return found
+
+
+def _check_attempts(count: int) -> None:
+    if count > SEARCH_ATTEMPTS:
+        raise LimitError(f"over {SEARCH_ATTEMPTS:,} matches are under way at once (SEARCH_ATTEMPTS)")
 
 
 def _last_inert(text: str, start: i64, stop: i64, openers: bytes) -> i64:

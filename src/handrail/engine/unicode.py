@@ -1,12 +1,13 @@
 """Unicode classes and letter case, read from the standard library and the `regex` package on first use."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Final
 
 import numpy as np
 
 from handrail.engine.charset import CODE_END, CharSet, char_ranges
+from handrail.engine.work import spend
 
 _LAST_CASED_PLANE_END: Final = 0x20000
 
@@ -32,11 +33,12 @@ def python_class(letter: str) -> CharSet:
     return _matching(re.compile(f"\\{letter}+"))
 
 
-@cache
+@lru_cache(maxsize=512)  # a name has endless spellings
 def property_class(name: str) -> CharSet:
     """What `\\p{name}` matches. An unknown name is a `ValueError`."""
     import regex
 
+    spend(2_000_000)
     try:
         return _matching(regex.compile(f"\\p{{{name}}}+"))
     except regex.error as error:
@@ -66,10 +68,12 @@ def case_families() -> dict[int, list[int]]:
     return families
 
 
+@lru_cache(maxsize=512)
+def _other_cases(members: CharSet) -> list[int]:
+    spend(200_000)
+    return [code for family in case_families().values() if any(map(members.has, family)) for code in family]
+
+
 def in_any_case(members: CharSet) -> CharSet:
-    families = case_families()
-    if members.size == 1:
-        added = families.get(fold(members.bounds[0]), [])
-    else:
-        added = [code for family in families.values() if any(map(members.has, family)) for code in family]
+    added = case_families().get(fold(members.bounds[0]), []) if members.size == 1 else _other_cases(members)
     return members.union(char_ranges([(code, code) for code in added]))

@@ -16,6 +16,7 @@ from handrail.constraints.base import Constraint
 from handrail.constraints.regex_syntax import RegexReader
 from handrail.engine.phrases import Phrases
 from handrail.engine.search import Search, phrase_search, regex_search
+from handrail.engine.work import begin_call
 from handrail.errors import CheckError, ConstraintError
 from handrail.guards.judges import judge_loader
 from handrail.guards.reading import Reading
@@ -66,6 +67,7 @@ class Check:
         self.rule = rule
         self._timeout = rule.timeout or DEFAULT_TIMEOUT
         self._load_judge = judge_loader(rule, self._timeout) if rule.judge else None
+        begin_call()
         try:
             self.detectors = _detectors(rule)
             self.ban = _ban(rule) if rule.action == "prevent" else None

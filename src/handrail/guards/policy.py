@@ -30,11 +30,12 @@ def read_policy(path: Path) -> tuple[list[Rule], bool]:
 
 
 def _rule(table: dict[str, Any], number: int, folder: Path) -> Rule:
-    place = f"rule {table.get('name', number)!r}"
+    name = table.get("name")
+    place = f"rule {name if isinstance(name, str) else number!r}"
     _refuse_unknown(table, _RULE_KEYS, place)
-    if "name" not in table:
-        raise PolicyError(f"{place}, key 'name': is missing")
-    if "\b" in str(table.get("regex")):
+    if not isinstance(name, str):
+        raise PolicyError(f"{place}, key 'name': {'is missing' if name is None else 'must be a string'}")
+    if isinstance(table.get("regex"), str) and "\b" in table["regex"]:
         raise PolicyError(
             f"{place}, key 'regex': TOML reads \\b in double quotes as a backspace; use single quotes"
         )

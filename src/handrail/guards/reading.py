@@ -5,7 +5,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from handrail.errors import RequestError
+from handrail.constraints.schema.json_text import load_json
+from handrail.errors import LimitError, RequestError
 from handrail.guards.redaction import Cut
 from handrail.guards.verdict import Span
 
@@ -79,9 +80,9 @@ def _translate(span: Span, source: list[int], target: list[int]) -> Span:
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text, parse_int=str, strict=False)
+        load_json(text, parse_int=str, strict=False)
     except ValueError:
         return False
-    except RecursionError:
+    except LimitError:
         raise RequestError("the JSON is nested too deeply to check") from None
     return True

@@ -125,6 +125,22 @@ def check_schema(schema, rng, values=()):
         assert text is None or first_error(schema, text) is None, text
 
 
+def test_tagged_branches_of_one_of_mean_what_a_validator_says():
+    rng = random.Random(0)
+    tags = ["a", "b", 1, 1.0, True]
+
+    def branch():
+        tag = rng.choice([{"const": rng.choice(tags)}, {"enum": rng.sample(tags, 2)}, {"type": "string"}])
+        return {
+            "properties": {"a": tag, "b": random_schema(rng, 0)},
+            "required": rng.choice([["a"]] * 4 + [[]]),
+        }
+
+    for _ in range(12):
+        schema = {"type": "object", "oneOf": [branch() for _ in range(4)]}
+        check_schema(schema, rng, [{"a": tag} for tag in ["a", "b", 1, True]])
+
+
 @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(0, 1 << 32), values=st.lists(VALUES, max_size=5))
 def test_generated_schemas_mean_what_a_validator_says(seed, values):

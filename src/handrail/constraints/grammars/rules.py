@@ -6,6 +6,7 @@ import re
 from typing import NoReturn, final
 
 from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
 
@@ -98,6 +99,7 @@ class Notation:
         self.at = 0
         self.uses: dict[str, Token] = {}
         for match in syntax.finditer(self.source):
+            spend(300)
             kind: str = match.lastgroup or ""
             if kind != "skip":
                 text: str = match.group()

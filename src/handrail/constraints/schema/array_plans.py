@@ -8,6 +8,7 @@ from handrail.constraints.schema.arrays import ArrayRule
 from handrail.constraints.schema.nodes import Node, conjunction, negation
 from handrail.constraints.schema.policy import Sizer
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import SEARCH_STATES
 
@@ -35,6 +36,7 @@ class ArrayPlan:
         ways: list[tuple[Node, Counts]] = [(self.rule.node_at(index), ())]
         for count, entry in zip(counts, self.rule.contains, strict=True):
             is_capped = entry.high < UNBOUNDED and index >= entry.start
+            spend(200 * len(ways))
             counted: list[tuple[Node, Counts]] = []
             if index >= entry.start and count < (entry.high if is_capped else entry.low):
                 counted = [(conjunction(node, entry.node), done + (count + 1,)) for node, done in ways]

@@ -93,8 +93,9 @@ class Items(Recorder):
         start = _ItemStart(self, node, counts)
         rule = self.owner.plan.rule
         if rule.is_unique and self.owner.writer.prover.distinct_count(node, self.index + 1) <= self.index:
-            if self.seen.is_blind:
-                start.reads_text = True
+            # Where it cannot close either, the comma stays: the mask has already let the last item end.
+            if self.seen.is_blind or not self.owner.plan.can_close(self.index, self.counts):
+                start.reads_text = self.seen.is_blind or not start.has_way_on()
             elif not start.has_way_on():
                 return
         out.emit(self.marks.next_item if self.index else self.marks.first_item, start)

@@ -6,6 +6,7 @@ from typing import Any, Final, final
 
 from handrail.constraints.schema.nodes import ANY_VALUE, Node, Rule, conjunction, negation
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.work import spend
 
 
 @final
@@ -47,12 +48,14 @@ class ArrayRule(Rule):
         rule.is_unique = self.is_unique or other.is_unique
         rule.has_duplicate = self.has_duplicate or other.has_duplicate
         rule.checks = self.checks + other.checks
+        spend(400 + 25 * (length + len(rule.contains) + len(rule.checks)))
         return rule
 
     def own_complement(self) -> list[Rule]:
         rules: list[Rule] = [ArrayRule(low, high) for low, high in _outside(self.low, self.high)]
         for index, node in enumerate(self.prefix):
             if node is not ANY_VALUE:
+                spend(400 + 10 * index)
                 rule = ArrayRule(index + 1)
                 rule.prefix = [ANY_VALUE if place < index else negation(node) for place in range(index + 1)]
                 rules.append(rule)
@@ -79,6 +82,7 @@ class ArrayRule(Rule):
     def needed_with(self, other: Rule) -> list[tuple[Node, Node]]:
         assert isinstance(other, ArrayRule)
         length = min(max(self.low, other.low), max(len(self.prefix), len(other.prefix)) + 1)
+        spend(60 * (1 + length))
         pairs = [(self.node_at(index), other.node_at(index)) for index in range(length)]
         for counting, limiting in ((self, other), (other, self)):
             for entry in counting.contains:

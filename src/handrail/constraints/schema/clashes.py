@@ -8,9 +8,10 @@ from typing import Any
 from handrail.constraints.schema import drafts
 from handrail.constraints.schema.reader import Reader
 from handrail.constraints.schema.source import Source
+from handrail.engine.work import WorkSpent
 from handrail.errors import ConstraintError
 
-_SUBSCHEMA_READS = 100_000  # bounds the whole search; past it, more rules are listed than need be
+_SUBSCHEMA_READS = 40_000  # bounds the whole search; past it, more rules are listed than need be
 _SHOWN = 8
 # Dropping a rule inside one of these can make the schema stricter, so each is kept or dropped whole.
 _OPAQUE = {"not", "oneOf", "if", "contains"}
@@ -56,10 +57,15 @@ def explain(source: Source, is_satisfiable: Callable[[Reader], bool]) -> str:
         for holder, key in group:
             _drop(holder, key)
         reader = Reader(source)
-        if reads < _SUBSCHEMA_READS and not _holds(is_satisfiable, reader):
-            reads += len(reader.subschemas)
-            continue
+        try:
+            still_clashes = reads < _SUBSCHEMA_READS and not is_satisfiable(reader)
+        except WorkSpent:
+            still_clashes, reads = False, _SUBSCHEMA_READS
+        except ConstraintError:  # a reference led into what was dropped
+            still_clashes = False
         reads += len(reader.subschemas)
+        if still_clashes:
+            continue
         for (holder, key), value in zip(group, values, strict=True):
             holder[key] = value
         if len(group) == 1 or reads >= _SUBSCHEMA_READS:
@@ -76,10 +82,3 @@ def _drop(holder: Any, key: Any) -> None:
         holder[key] = key not in ("uniqueItems", "exclusiveMinimum", "exclusiveMaximum")
     else:
         del holder[key]
-
-
-def _holds(is_satisfiable: Callable[[Reader], bool], reader: Reader) -> bool:
-    try:
-        return is_satisfiable(reader)
-    except ConstraintError:  # a reference led into what was dropped
-        return True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from handrail.constraints.schema.array_plans import ArrayPlan
 from handrail.constraints.schema.arrays import ArrayRule
@@ -13,8 +13,11 @@ from handrail.constraints.schema.objects import ObjectRule
 from handrail.constraints.schema.policy import Policy, Sizer
 from handrail.constraints.schema.scalars import Scalars, has_scalar
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import SEARCH_STATES
+
+_ATTEMPT_WORK: Final = 1_000
 
 
 @final
@@ -122,6 +125,7 @@ class _Proof(Prover):
         waiting: dict[Node, list[Node]] = {root: []}  # for each node met, those that asked about it
         while stack:
             node = stack[-1]
+            spend(_ATTEMPT_WORK)
             self._asked = []
             size = self._attempt(node)
             unmet = [asked for asked in self._asked if asked not in waiting]

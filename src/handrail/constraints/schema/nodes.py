@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Final, final
 
 from handrail.engine.cache import new_id
+from handrail.engine.work import spend
 
 NULL: Final = 1
 TRUE: Final = 2
@@ -134,6 +135,7 @@ def conjunction(first: Node, second: Node) -> Node:
     for node in (first, second):
         for member in node.members if isinstance(node, AllOf) else [node]:
             members[member.id] = member
+    spend(50 * len(members))
     for member in members.values():
         if isinstance(member, Not) and member.members[0].id in members:
             return NO_VALUE

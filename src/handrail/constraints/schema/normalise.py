@@ -25,12 +25,23 @@ from handrail.constraints.schema.nodes import (
 from handrail.constraints.schema.numbers import intersect_numbers, read_numbers, subtract_numbers
 from handrail.constraints.schema.objects import EVERY_OBJECT, ObjectRule, read_object
 from handrail.constraints.schema.strings import EVERY_STRING, NO_STRING, Strings, read_strings
-from handrail.constraints.schema.values import EVERY_VALUE, NO_RULES, OF_TYPES, Values, enumerated, unite
+from handrail.constraints.schema.values import (
+    EVERY_VALUE,
+    NO_RULES,
+    OF_TYPES,
+    Values,
+    discriminator,
+    enumerated,
+    unite,
+)
+from handrail.engine.work import spend
 
 ALTERNATIVES: Final = 24
 """How far one rule is multiplied out. Past this, the rest is checked when the value closes."""
+_FEW_BRANCHES: Final = 2
 _WITNESSES: Final = 5
 _PROBE_DEPTH: Final = 40
+_PROBE_WORK: Final = 1_500
 _NO_VALUES: Final = OF_TYPES[0]
 _NUMBER_KEYWORDS: Final = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 
@@ -132,9 +143,11 @@ class _Pass:
         return values
 
     def _exactly_one(self, values: Values, branches: list[Values]) -> Values:
-        listed = [branch.listed() for branch in branches]
+        inside = [self._intersect(values, branch) for branch in branches]
+        key = discriminator(inside) if len(branches) > _FEW_BRANCHES else None
+        listed = [branch.marks(key) for branch in inside]
         unlisted = [index for index, members in enumerate(listed) if members is None]
-        holders: dict[object, list[int]] = {}  # so that a long list of constants is not compared pair by pair
+        holders: dict[object, list[int]] = {}  # so that many branches are not compared pair by pair
         for index, members in enumerate(listed):
             for member in members or []:
                 holders.setdefault(member, []).append(index)
@@ -143,7 +156,7 @@ class _Pass:
             sharing = [other for member in members or [] for other in holders[member]]
             rivals = range(len(branches)) if members is None else sorted(set(unlisted + sharing))
             others = unite([branches[other] for other in rivals if other != index])
-            found.append(self._subtract(self._intersect(values, branches[index]), others))
+            found.append(self._subtract(inside[index], others))
         return unite(found)
 
     def _exclude(self, values: Values, node: Node) -> Values:
@@ -200,6 +213,7 @@ class _Pass:
             if not self._are_disjoint(rule, other):
                 outside = other.complement()
                 clear = [piece for piece in pieces if piece is not rule and self._are_disjoint(piece, other)]
+                spend(5 * len(pieces) * len(clear))
                 touched = [piece for piece in pieces if piece not in clear]
                 cut = self._product(touched, outside)
                 if len(pieces) > 1 and len(clear) + len(cut) > ALTERNATIVES:
@@ -220,6 +234,7 @@ class _Pass:
         depth = len(self._active)
         if is_plain or depth > _PROBE_DEPTH or left is UNSURE or right is UNSURE:
             return False
+        spend(_PROBE_WORK)
         try:
             first, second = self._known.get(left), self._known.get(right)
             if first is not None and second is not None and first.has_only_strings():

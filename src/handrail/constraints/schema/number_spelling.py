@@ -8,15 +8,13 @@ from fractions import Fraction
 from math import gcd
 from typing import Final, final
 
-from mypy_extensions import mypyc_attr
-
 from handrail.constraints.regex_syntax import parse_regex
+from handrail.constraints.schema.multiples import SYMBOLS, multiples
 from handrail.constraints.schema.numbers import Number, NumberRule, exact
 from handrail.engine.cache import charge, shared
-from handrail.engine.charset import Partition, char_range, chars_of, class_each
-from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, Expression
+from handrail.engine.charset import char_range, chars_of
+from handrail.engine.expression import EMPTY, NOTHING, Expression
 from handrail.engine.operators import (
-    STATE_BYTES,
     both,
     chars,
     concat,
@@ -28,9 +26,9 @@ from handrail.engine.operators import (
     sequence,
 )
 from handrail.engine.words import one_of
+from handrail.engine.work import spend
 
 DIGIT_RUN: Final = 100
-_SYMBOLS: Final = "-.0123456789"
 _DIGIT: Final = parse_regex("[0-9]")
 _POINT: Final = literal(".")
 _MINUS: Final = literal("-")
@@ -46,16 +44,16 @@ _SMALLEST: Final = exact(5e-324)
 _LARGEST: Final = exact(sys.float_info.max)
 CANONICAL: Final = parse_regex(r"0|-?([1-9][0-9]*|[0-9]+\.[0-9]*[1-9])")
 """One spelling for each number."""
-NO_EXPONENT: Final = repeat(chars(chars_of(_SYMBOLS)))
+NO_EXPONENT: Final = repeat(chars(chars_of(SYMBOLS)))
 
 _SPELLED: Final[dict[object, Expression]] = shared({})
-_MULTIPLES: Final[dict[tuple[int, int, int, int], Expression]] = shared({})
 
 
 def _scale(value: Number) -> int:
     """How many decimals it has."""
-    scale = 0
-    while 10**scale % value.denominator:
+    scale, denominator = 0, value.denominator
+    while denominator > 1:
+        denominator //= gcd(denominator, 10)
         scale += 1
     return scale
 
@@ -96,6 +94,7 @@ def _same_width(low: _Bound, high: _Bound | None, has_fraction: bool) -> Express
     on_low = concat(point, _NOT_ALL_ZEROS) if low.is_open else fraction if last == width else _MORE_DIGITS
     on_high = NOTHING if top.is_open else zeros
     on_both = NOTHING if low.is_open else on_high
+    spend(2_000 * last)
     for place in range(last - 1, -1, -1):
         free = (
             concat(repeat(_DIGIT, width - place - 1, width - place - 1), fraction)
@@ -201,69 +200,19 @@ def _magnitudes(rule: NumberRule, sign: int) -> Expression:
     return either([plain, _scientific(low, high)])
 
 
-@final
-@mypyc_attr(acyclic=True)
-class _Multiple(Expression):
-    """Plain decimals that, moved `scale` places left, are whole multiples of `divisor`.
-
-    `remainder` is that of the digits so far, of which `decimals` came after the point (-1: no point yet).
-    """
-
-    def __init__(self, divisor: int, scale: int, remainder: int, decimals: int, shortest: int) -> None:
-        super().__init__(shortest == 0, shortest, UNBOUNDED, chars_of(_SYMBOLS), False)
-        self.divisor = divisor
-        self.scale = scale
-        self.remainder = remainder
-        self.decimals = decimals
-
-    def split(self) -> Partition:
-        return class_each([ord(symbol) for symbol in _SYMBOLS])
-
-    def derive(self, code: int) -> Expression:
-        if code == ord("-") or code == ord("."):
-            decimals = -1 if code == ord("-") else 0
-            return (
-                _multiple(self.divisor, self.scale, self.remainder, decimals)
-                if self.decimals < 0
-                else NOTHING
-            )
-        if self.decimals == self.scale:
-            return self if code == ord("0") else NOTHING
-        remainder = (self.remainder * 10 + code - ord("0")) % self.divisor
-        return _multiple(self.divisor, self.scale, remainder, self.decimals + (self.decimals >= 0))
-
-
-def _multiple(divisor: int, scale: int, remainder: int, decimals: int) -> Expression:
-    key = (divisor, scale, remainder, decimals)
-    found = _MULTIPLES.get(key)
-    if found is None:
-        shortest = UNBOUNDED
-        for added in range(scale - max(decimals, 0) + 1):  # try each number of further decimals
-            needed = divisor // gcd(divisor, 10 ** (scale - max(decimals, 0) - added))
-            count = added
-            while decimals < 0 and -remainder * 10**count % needed >= 10**count:
-                count += 1
-            if -remainder * 10**count % needed < 10**count:
-                shortest = min(shortest, count + (1 if added and decimals < 0 else 0))
-        charge(STATE_BYTES)
-        found = NOTHING if shortest == UNBOUNDED else _Multiple(divisor, scale, remainder, decimals, shortest)
-        _MULTIPLES[key] = found
-    return found
-
-
-def _multiples_of(step: Number) -> Expression:
+def _multiples_of(step: Number, spellings: Expression) -> Expression:
     scale = _scale(step)
-    return _multiple(int(step * 10**scale), scale, 0, -1)
+    return multiples(spellings, int(step * 10**scale), scale)
 
 
 def _spell_rule(rule: NumberRule) -> Expression:
     key = rule.key()
     found = _SPELLED.get(key)
     if found is None:
-        parts = [either([_magnitudes(rule, 1), concat(_MINUS, _magnitudes(rule, -1))])]
+        found = either([_magnitudes(rule, 1), concat(_MINUS, _magnitudes(rule, -1))])
         if rule.step and not (rule.is_integer and rule.step == 1):
-            parts.append(_multiples_of(rule.step))
-        found = both(parts + [negate(_multiples_of(avoided.step)) for avoided in rule.avoided])
+            found = _multiples_of(rule.step, found)
+        found = both([found] + [negate(_multiples_of(avoided.step, NO_EXPONENT)) for avoided in rule.avoided])
         charge(300)
         _SPELLED[key] = found
     return found

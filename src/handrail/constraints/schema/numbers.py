@@ -9,6 +9,11 @@ from typing import Any, Final, final
 
 from mypy_extensions import mypyc_attr
 
+from handrail.engine.work import spend
+from handrail.errors import LimitError
+from handrail.limits import NUMBER_DIGITS
+
+TOO_LARGE: Final[int] = 10**NUMBER_DIGITS
 Number = int | Fraction
 """Whole values are always `int`, which is much the faster."""
 
@@ -22,7 +27,11 @@ def exact(value: Any) -> Number:
 
 
 def _common_multiple(first: Number, second: Number) -> Number:
-    return exact(Fraction(lcm(first.numerator, second.numerator), gcd(first.denominator, second.denominator)))
+    numerator = lcm(first.numerator, second.numerator)
+    if numerator >= TOO_LARGE:
+        raise LimitError(f"a common `multipleOf` has over {NUMBER_DIGITS} digits (NUMBER_DIGITS)")
+    denominator = gcd(first.denominator, second.denominator)
+    return numerator if denominator == 1 else exact(Fraction(numerator, denominator))
 
 
 @final
@@ -62,6 +71,8 @@ class NumberRule:
         rule.step = _common_multiple(self.step, other.step) if has_two_steps else self.step or other.step
         rule.is_integer = self.is_integer or other.is_integer
         rule.avoided = self.avoided + [avoided for avoided in other.avoided if avoided not in self.avoided]
+        is_whole = Fraction not in (type(rule.low), type(rule.high), type(rule.step))
+        spend((400 if is_whole else 2_500) + 50 * len(rule.avoided))
         return rule._tightened()
 
     def _raise_low(self, low: Number, is_open: bool) -> None:
@@ -131,6 +142,7 @@ def intersect_numbers(first: list[NumberRule], second: list[NumberRule]) -> list
         by_value = {rule.low: rule for rule in second}
         pairs = [(rule, by_value[rule.low]) for rule in first if rule.low in by_value]
     else:
+        spend(100 * len(first) * len(second))
         pairs = [(left, right) for left in first for right in second]
     for left, right in pairs:
         rule = left.intersect(right)

@@ -14,6 +14,7 @@ from handrail.engine.operators import ANYTHING, both, either, without
 from handrail.engine.quoted_sets import spare_count
 from handrail.engine.spelling import spell
 from handrail.engine.words import Words, all_words, is_text
+from handrail.engine.work import WorkSpent, spend
 from handrail.errors import LimitError
 from handrail.limits import SEARCH_STATES
 
@@ -25,6 +26,7 @@ _NO_COUNTS: Final[tuple[int, ...]] = ()
 def indices(mask: int) -> list[int]:
     found: list[int] = []
     if mask.bit_length() > 60:
+        spend(10 * mask.bit_length())
         return [index for index, digit in enumerate(reversed(bin(mask))) if digit == "1"]
     index = 0
     while mask:
@@ -116,6 +118,8 @@ class ObjectPlan:
         if self._regions is None:
             try:
                 regions = self._cut_regions()
+            except WorkSpent:
+                raise
             except LimitError:
                 self.is_checked = True
                 regions = [Region(ANYTHING, ANY_VALUE, self.start.pending, True)]
@@ -253,6 +257,7 @@ class ObjectPlan:
         count = tally.count + len(missing) + len(fresh)
         if count > self.rule.high:
             return UNBOUNDED
+        spend(200 + 50 * len(missing))
         size = 1
         for index in missing:
             size += self.name_size(index, named.get(index, self.nodes[index]), sizer)

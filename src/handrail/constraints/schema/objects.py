@@ -10,6 +10,7 @@ from handrail.constraints.schema.strings import EVERY_STRING, Strings
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, either, negate, without
 from handrail.engine.words import one_of
+from handrail.engine.work import spend
 
 KeyRule = tuple[Expression, Node]
 """A language of keys, and a node for their values."""
@@ -64,7 +65,13 @@ class ObjectRule(Rule):
         rule.ordered = _joined(self.ordered, other.ordered)
         rule.orders = self.orders + [order for order in other.orders if order not in self.orders]
         rule.checks = self.checks + other.checks
+        spend(rule.weight())
         return rule
+
+    def weight(self) -> int:
+        """The work of going through it once."""
+        lists = len(self.others) + len(self.required) + len(self.witnesses) + len(self.checks)
+        return 600 + 25 * (len(self.properties) + lists) + 3 * (len(self.implies) + len(self.orders)) ** 2
 
     def unordered(self) -> ObjectRule:
         rule = self.intersect(EVERY_OBJECT)
@@ -90,6 +97,7 @@ class ObjectRule(Rule):
                 rule = ObjectRule()
                 rule.low, rule.high = low, high
                 rules.append(rule)
+        spend(600 * len(rules))
         return rules
 
     def is_plainly_empty(self) -> bool:
@@ -102,6 +110,7 @@ class ObjectRule(Rule):
 
     def needed_with(self, other: Rule) -> list[tuple[Node, Node]]:
         assert isinstance(other, ObjectRule)
+        spend(60 * (1 + len(self.required) + len(other.required)))
         return [(self.node_for(key), other.node_for(key)) for key in other.required + self.required]
 
     def witness_count(self) -> int:
@@ -116,6 +125,7 @@ def _joined(first: list[Any], second: list[Any]) -> list[Any]:
 
 
 def _matching(rules: list[KeyRule], key: str) -> Node:
+    spend(20 * len(rules))
     found: Node = ANY_VALUE
     for keys, node in rules:
         if keys is ANYTHING or keys.matches(key):

@@ -29,6 +29,7 @@ from handrail.constraints.schema.source import Source
 from handrail.constraints.schema.unevaluated import rewrite_items, rewrite_properties
 from handrail.constraints.schema.values import only_object
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING
 
@@ -41,6 +42,7 @@ _EXPECTED: Final = {
     drafts.FLAG: "true or false",
     drafts.NAMES: "a list of strings",
 }
+_READING_WORK: Final = 1_000
 _REFERENCES: Final = ("$ref", "$dynamicRef", "$recursiveRef")
 
 
@@ -97,6 +99,8 @@ class Reader:
                 self._fail(holder, keyword, "a schema must be an object, true or false")
             return ANY_VALUE if schema else NO_VALUE
         scope = scope.enter(schema)
+        if scope.signature is not None:  # it is read again in each dynamic scope
+            spend(_READING_WORK)
         known = 0
         for name in schema:
             if name in scope.forms:
@@ -116,7 +120,9 @@ class Reader:
         given = schema["type"]
         types = nodes.NULL if scope.draft == UNDECLARED and schema.get("nullable") is True else 0
         for name in given if isinstance(given, list) else [given]:
-            if not isinstance(name, str) or name not in TYPE_BITS:
+            if not isinstance(name, str):
+                self._fail(schema, "type", "must be a string or a list of strings")
+            if name not in TYPE_BITS:
                 self._fail(schema, "type", f"{name!r} is not a JSON type")
             types |= TYPE_BITS[name]
         return types

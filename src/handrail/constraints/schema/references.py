@@ -18,7 +18,9 @@ from handrail.constraints.schema.drafts import (
     draft_named,
 )
 from handrail.constraints.schema.source import Source
+from handrail.engine.work import spend
 
+_LOOKUP_WORK: Final = 4_000
 _ROOT_URI: Final = "handrail://schema/"
 
 
@@ -172,12 +174,18 @@ def _signature(resolver: Any, source: Source, resource: object) -> object:
     """The outermost resource in the dynamic scope for each dynamic anchor that this one does not own."""
     from referencing.exceptions import Unresolvable
 
+    is_dynamic = isinstance(resource, dict) and (
+        "$dynamicAnchor" in resource or "$recursiveAnchor" in resource
+    )
+    if not (is_dynamic or source.dynamic_anchors):
+        return None
     outermost: dict[str, int] = {}
     for uri, registry in resolver.dynamic_scope():
         contents = registry.contents(uri)
         if isinstance(contents, dict) and contents.get("$recursiveAnchor") is True:
             outermost[""] = id(contents)
-        for name in source.dynamic_anchors + ["meta"]:
+        for name in dict.fromkeys(source.dynamic_anchors + ["meta"]):
+            spend(_LOOKUP_WORK)
             try:
                 if type(registry.anchor(uri, name).value).__name__ == "DynamicAnchor":
                     outermost[name] = id(contents)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from decimal import Decimal
 from math import isfinite
-from typing import Any, Final, final
+from typing import Any, final
 
+from handrail.constraints.schema.numbers import TOO_LARGE
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import NUMBER_DIGITS, SCHEMA_NESTING, SCHEMA_VALUES
-
-_TOO_LARGE: Final[int] = 10**NUMBER_DIGITS
 
 
 @final
@@ -45,6 +44,7 @@ class Source:
             depth += 1
             if depth > SCHEMA_NESTING:
                 raise LimitError(f"the schema nests over {SCHEMA_NESTING:,} deep (SCHEMA_NESTING)")
+        self.depth = depth - 1
         self.root: Any = holder[0]
         self.documents: dict[str, Any] = holder[1]
 
@@ -54,10 +54,15 @@ class Source:
         elif isinstance(value, list | tuple):
             below.append(list(value))
         elif value is None or _is_usable_number(value):
+            if value is True and key == "$recursiveAnchor":
+                self.dynamic_anchors.append("")
             return value
+        elif isinstance(value, int) or (isinstance(value, Decimal) and value.is_finite()):
+            place = self.pointer(container, "" if container is self._holder else str(key))
+            raise LimitError(f"{place}: this number has over {NUMBER_DIGITS} digits (NUMBER_DIGITS)")
         else:
-            what = "this number" if isinstance(value, int | float | Decimal) else f"a {type(value).__name__}"
-            raise self.error(container, str(key), f"{what} is not JSON, or has over {NUMBER_DIGITS} digits")
+            what = "this number" if isinstance(value, float | Decimal) else f"a {type(value).__name__}"
+            raise self.error(container, str(key), f"{what} is not JSON")
         return below[-1]
 
     def pointer(self, target: object, keyword: str = "") -> str:
@@ -88,7 +93,7 @@ def _child(path: str, key: str) -> str:
 
 def _is_usable_number(value: object) -> bool:
     if isinstance(value, int):
-        return abs(value) < _TOO_LARGE
+        return abs(value) < TOO_LARGE
     if isinstance(value, float):
         return isfinite(value)
     if isinstance(value, Decimal) and value.is_finite():

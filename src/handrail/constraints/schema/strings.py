@@ -11,6 +11,7 @@ from handrail.constraints.schema.formats import is_format, possibly_valid, surel
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, both, either, negate, sized
 from handrail.engine.words import is_text, one_of
+from handrail.engine.work import spend
 
 
 @final
@@ -52,6 +53,7 @@ class Strings:
             return other
         if other is EVERY_STRING or self is NO_STRING:
             return self
+        spend(15 * (len(self.words or []) + len(other.words or [])))
         possible = (
             both([self.possible(), other.possible()]) if self.has_doubt() or other.has_doubt() else None
         )
@@ -69,6 +71,7 @@ class Strings:
         if other is NO_STRING:
             return self
         if self.words is not None and other.words is not None and not (self.has_doubt() or other.has_doubt()):
+            spend(15 * (len(self.words) + len(other.words)))
             removed = set(other.words)
             return Strings(None, [word for word in self.words if word not in removed], None)
         outside = Strings(negate(other.possible()), None, negate(other.sure()) if other.has_doubt() else None)
@@ -88,6 +91,7 @@ def unite_strings(sets: list[Strings]) -> Strings:
     if len(sets) <= 1 or EVERY_STRING in sets:
         return EVERY_STRING if len(sets) > 1 else sets[0] if sets else NO_STRING
     words = [word for strings in sets for word in strings.words or []]
+    spend(50 * len(words))
     others = [strings.sure() for strings in sets if strings.words is None]
     has_doubt = any(strings.has_doubt() for strings in sets)
     possible = either([strings.possible() for strings in sets]) if has_doubt else None

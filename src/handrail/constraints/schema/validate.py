@@ -4,34 +4,30 @@ from __future__ import annotations
 
 import json
 from decimal import Decimal
-from typing import Any
+from typing import Any, Final
 
 from handrail.constraints.schema.arrays import ArrayRule
+from handrail.constraints.schema.json_text import nests_over
 from handrail.constraints.schema.nodes import Node, Rule, negation
 from handrail.constraints.schema.normalise import Normaliser
 from handrail.constraints.schema.numbers import exact
 from handrail.constraints.schema.objects import ObjectRule
 from handrail.constraints.schema.values import constant_bit, frozen
+from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import CHECKED_NESTING
 
+_TEST_WORK: Final = 150
+
 
 def read_value(data: bytes) -> Any:
-    if data.count(b"[") + data.count(b"{") > CHECKED_NESTING and _depth(data) > CHECKED_NESTING:
+    if nests_over(data, CHECKED_NESTING):
         raise LimitError(f"a value that is checked whole nests over {CHECKED_NESTING} deep (CHECKED_NESTING)")
     return json.loads(data, parse_float=Decimal)
 
 
-def _depth(data: bytes) -> int:
-    depth = deepest = 0
-    for outside in data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]:
-        for byte in outside:
-            depth += 1 if byte in b"[{" else -1 if byte in b"]}" else 0
-            deepest = max(deepest, depth)
-    return deepest
-
-
 def _is_in(normaliser: Normaliser, node: Node, value: Any) -> bool:
+    spend(_TEST_WORK)
     values = normaliser.values(node)
     if isinstance(value, str):
         return values.strings.has(value)
@@ -76,6 +72,7 @@ def _object_meets(normaliser: Normaliser, rule: ObjectRule, members: dict[str, A
 
 
 def meets(normaliser: Normaliser, rule: Rule, value: Any) -> bool:
+    spend(_TEST_WORK)
     if isinstance(rule, ArrayRule) and not _array_meets(normaliser, rule, value):
         return False
     if isinstance(rule, ObjectRule) and not _object_meets(normaliser, rule, value):

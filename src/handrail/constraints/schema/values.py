@@ -7,9 +7,9 @@ from typing import Any, Final, final
 
 from handrail.constraints.schema import nodes
 from handrail.constraints.schema.arrays import EVERY_ARRAY, ArrayRule
-from handrail.constraints.schema.nodes import NO_VALUE, Enumerated, Node, Rule
+from handrail.constraints.schema.nodes import NO_VALUE, AllOf, Enumerated, Node, Rule, Subschema
 from handrail.constraints.schema.numbers import EVERY_INTEGER, EVERY_NUMBER, NumberRule, exact, only
-from handrail.constraints.schema.objects import EVERY_OBJECT, with_keys
+from handrail.constraints.schema.objects import EVERY_OBJECT, ObjectRule, with_keys
 from handrail.constraints.schema.strings import (
     EVERY_STRING,
     NO_STRING,
@@ -18,8 +18,11 @@ from handrail.constraints.schema.strings import (
     unite_strings,
 )
 from handrail.engine.operators import ANYTHING
+from handrail.engine.work import spend
 
+_MEMBER_WORK: Final = 2_000  # of a listed array or object, which a parser thread of its own will follow
 NO_RULES: Final[list[Rule]] = []
+_TAG_SEARCH: Final = 16
 NO_NUMBERS: Final[list[NumberRule]] = []
 
 
@@ -44,18 +47,49 @@ class Values:
     def has_only_strings(self) -> bool:
         return not (self.constants or self.numbers or self.arrays or self.objects)
 
-    def listed(self) -> list[object] | None:
-        """Its members, if it is just a list of strings and numbers."""
+    def marks(self, key: str | None) -> list[object] | None:
+        """Its strings and numbers, and what its objects hold under `key`, if all of these are listed.
+
+        Two sets with no mark in common have no value in common.
+        """
         words = self.strings.words
-        if words is None or self.strings.has_doubt() or self.constants or self.arrays or self.objects:
+        if words is None or self.strings.has_doubt() or self.constants or self.arrays:
             return None
         if any(rule.low is None or rule.low != rule.high for rule in self.numbers):
             return None
-        return [*words, *[rule.low for rule in self.numbers]]
+        found: list[object] = [*words, *[rule.low for rule in self.numbers]]
+        for rule in self.objects:
+            tags = None if key is None else _tags(rule, key)
+            if tags is None:
+                return None
+            found += [(tag,) for tag in tags]
+        return found
 
     def is_empty(self) -> bool:
         """True only if it is; an empty set may go unnoticed."""
         return self.has_only_strings() and self.strings.is_empty()
+
+
+def _tags(rule: Rule, key: str) -> list[object] | None:
+    """The strings or whole numbers that a required key is confined to by `const` or `enum`."""
+    assert isinstance(rule, ObjectRule)
+    pending = [rule.properties[key]] if key in rule.required else []
+    for node in pending:
+        if isinstance(node, Enumerated) and all(isinstance(member, str | int) for member in node.members):
+            return node.members
+        if isinstance(node, Subschema | AllOf) and len(pending) < _TAG_SEARCH:
+            pending += node.operands()
+    return None
+
+
+def discriminator(branches: list[Values]) -> str | None:
+    """The key that has the most tags among these objects."""
+    tags: dict[str, set[object]] = {}
+    for rule in [rule for branch in branches for rule in branch.objects]:
+        assert isinstance(rule, ObjectRule)
+        for key in rule.required[:_TAG_SEARCH]:
+            tags.setdefault(key, set()).update(_tags(rule, key) or [])
+    return max(tags, key=lambda key: len(tags[key]), default=None)
 
 
 def _of_types(types: int) -> Values:
@@ -87,6 +121,7 @@ def unite(sets: list[Values]) -> Values:
     arrays: dict[Rule, None] = {}
     objects: dict[Rule, None] = {}
     for values in sets:
+        spend(150 + 20 * (len(values.numbers) + len(values.arrays) + len(values.objects)))
         constants |= values.constants
         numbers.update(dict.fromkeys(values.numbers))
         arrays.update(dict.fromkeys(values.arrays))
@@ -119,10 +154,12 @@ def enumerated(members: list[Any]) -> Values:
         elif constant_bit(member):
             constants |= constant_bit(member)
         elif isinstance(member, list):
+            spend(_MEMBER_WORK * (1 + len(member)))
             array = ArrayRule(len(member), len(member))
             array.prefix = [Enumerated([item]) for item in member]
             arrays.append(array)
         elif isinstance(member, dict):
+            spend(_MEMBER_WORK * (1 + len(member)))
             properties: dict[str, Node] = {key: Enumerated([item]) for key, item in member.items()}
             rule = with_keys(properties, list(member))
             rule.others = [(ANYTHING, NO_VALUE)]

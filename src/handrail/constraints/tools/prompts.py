@@ -6,9 +6,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from handrail.constraints.schema.json_text import load_json
 from handrail.constraints.tools.definitions import Tool
 from handrail.constraints.tools.formats import ParameterStyle, ToolFormat, split_call
-from handrail.errors import RequestError
+from handrail.errors import LimitError, RequestError
 
 Message = Mapping[str, Any]
 
@@ -52,8 +53,8 @@ def _past_call(call: Any) -> tuple[str, Any]:
     try:
         function = call["function"]
         arguments = function.get("arguments") or {}
-        return function["name"], {**(json.loads(arguments) if isinstance(arguments, str) else arguments)}
-    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        return function["name"], {**(load_json(arguments) if isinstance(arguments, str) else arguments)}
+    except (AttributeError, KeyError, LimitError, TypeError, ValueError):
         raise RequestError(
             "a past tool call needs a function with a name, and a JSON object of arguments"
         ) from None

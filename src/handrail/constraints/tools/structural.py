@@ -15,13 +15,15 @@ from handrail.constraints.composition import literal, one_of, optional, repeat, 
 from handrail.constraints.grammar_constraint import grammar
 from handrail.constraints.json_constraint import JsonSchema, json_schema
 from handrail.constraints.regular import marker, regex
+from handrail.constraints.schema.json_text import load_json
+from handrail.constraints.schema.source import Source
 from handrail.constraints.tools.formats import PARAMETER_STYLES
 from handrail.constraints.tools.markup import Branch, Named, Prose, amid_text, special_names, split_specials
 from handrail.constraints.tools.parameters import Parameters
 from handrail.engine.operators import ANYTHING, sized
 from handrail.engine.threads import Part
 from handrail.errors import ConstraintError, LimitError
-from handrail.limits import LOGIC_NESTING, SOURCE_CHARACTERS
+from handrail.limits import LOGIC_NESTING, MARKER_CHARACTERS, SOURCE_CHARACTERS, TEXT_NESTING
 
 T = TypeVar("T")
 _REQUIRED: Any = object()
@@ -147,6 +149,10 @@ def _any_text(fields: _Fields, end: str = "") -> Constraint:
     if max_tokens == 0:
         max_tokens, max_chars = None, 0
     within = ANYTHING if max_chars is None else sized(ANYTHING, 0, max_chars)
+    if len(end) > MARKER_CHARACTERS:
+        raise LimitError(
+            f"{fields.place}: its end has over {MARKER_CHARACTERS} characters (MARKER_CHARACTERS)"
+        )
     excludes, starts = fields.texts("excludes"), [end[:size] for size in range(1, len(end))]
     if any(
         text.endswith(start) or start.endswith(text) for text in excludes if text != end for start in starts
@@ -308,11 +314,13 @@ class StructuralTag(Constraint):
 
 def structural_tag(source: str | Mapping[str, Any]) -> Constraint:
     """Text that meets an XGrammar structural tag, given as JSON text or a dict, in either of its forms."""
+    if not isinstance(source, str) and Source(source, {}).depth > TEXT_NESTING:
+        raise LimitError(f"the structural tag nests over {TEXT_NESTING:,} deep (TEXT_NESTING)")
     try:
         text = source.removeprefix("\ufeff") if isinstance(source, str) else json.dumps(source)
         if len(text) > SOURCE_CHARACTERS:
             raise LimitError(f"the tag has over {SOURCE_CHARACTERS:,} characters (SOURCE_CHARACTERS)")
-        fields = _Fields(json.loads(text), "#", [], 0)
+        fields = _Fields(load_json(text), "#", [], 0)
     except (TypeError, ValueError) as error:
         raise ConstraintError(f"the structural tag is not JSON: {error}") from None
     except RecursionError:
