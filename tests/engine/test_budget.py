@@ -83,3 +83,13 @@ def test_matchers_with_and_without_a_budget_share_a_grammar():
 def test_a_huge_minimum_is_refused_without_being_written_out(constraint):
     with pytest.raises(hr.ConstraintError, match="would do|SOURCE_CHARACTERS"):
         constraint.matcher(VOCAB, max_tokens=100)
+
+
+@pytest.mark.parametrize("max_tokens", range(14, 26, 2))
+def test_a_completion_is_not_reused_after_another_key(max_tokens):
+    schema = {"prefixItems": [{"type": "object", "minProperties": 2}], "items": False}
+    matcher = hr.json_schema(schema).matcher(VOCAB, max_tokens=max_tokens)
+    for data in [b"[{", b'"}', b"L", b",", b"\xf0\x9f", b"\x97\xa5", b".0", b'61"']:
+        if not matcher.advance(VOCAB.tokens.index(data)):
+            break
+        assert allowed(matcher)

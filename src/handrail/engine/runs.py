@@ -63,8 +63,11 @@ def _stretch(start: Expression, members: CharSet) -> Stretch:
         for state in level:
             narrowed = narrowed.intersect(live_chars(state))
         if len(states) > _STATES or (narrowed is not members and _weight(narrowed) == 0):
-            stops = all(members.intersect(live_chars(state)).is_empty for state in level)
-            return Stretch(members, depth, is_layered and stops, tuple(states))
+            stopping = members  # without the few that go on, as the dash in `.{4}-`, the length is exact
+            for state in level:
+                stopping = stopping.without(live_chars(state))
+            is_exact = is_layered and _weight(stopping) == _weight(members)
+            return Stretch(stopping if is_exact else members, depth, is_exact, tuple(states))
         members = narrowed
         reached: set[int] = set()
         for state in level:
