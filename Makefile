@@ -4,8 +4,11 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 TORCH_INDEX := https://download.pytorch.org/whl/cpu
 COMPILED := $(wildcard src/handrail/engine/*.py src/handrail/constraints/*.py src/handrail/constraints/*/*.py)
+cibuildwheel = $(shell $(PYTHON) -c 'import shlex, tomllib; \
+	value = tomllib.load(open("pyproject.toml", "rb"))["tool"]["cibuildwheel"]["$(1)"]; \
+	print(value if isinstance(value, str) else shlex.join(value))')
 
-.PHONY: demo test test-uncompiled test-optional lint build clean
+.PHONY: demo test test-uncompiled test-optional test-wheel lint build clean
 
 demo: build
 	@$(BIN)/handrail generate --schema examples/ticket.json "I was charged twice for March. Please fix it today."
@@ -22,6 +25,14 @@ test-uncompiled: build
 # These need Chromium on the path.
 test-optional: build
 	$(BIN)/pytest -q -m "browser or ray"
+
+# Builds the wheel and tests it as cibuildwheel does, on any Python: make test-wheel PYTHON=python3.13
+test-wheel:
+	rm -rf build/wheel
+	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	build/wheel/bin/pip install --quiet build/wheel/*.whl $(call cibuildwheel,test-requires)
+	build/wheel/bin/$(call cibuildwheel,test-command)
 
 lint: build
 	$(BIN)/ruff check .

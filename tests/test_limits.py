@@ -1,4 +1,4 @@
-"""The cases of `benchmarks.limits`, without their timings."""
+"""The cases of `benchmarks.limit_cases`, without their timings."""
 
 import pickle
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import handrail as hr
-from benchmarks.limits import DEEP, PAST, VOCAB, outcome_of
+from benchmarks.limit_cases import DEEP, PAST, VOCAB, outcome_of
 from handrail import limits
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +37,7 @@ def test_past_a_limit_the_error_names_it(name):
 
 ON_A_SMALL_STACK = """
 import threading
-from benchmarks.limits import DEEP, outcome_of
+from benchmarks.limit_cases import DEEP, outcome_of
 
 threading.stack_size(256 << 10)
 threading.Thread(target=lambda: print(*map(outcome_of, DEEP))).start()
