@@ -112,7 +112,7 @@ DEEP = [
     ),
     Case("", "the deepest schema", lambda: hr.json_schema(nested(limits.SCHEMA_NESTING - 3, arrays, {}))),
     Case("", "the deepest logic", lambda: write(hr.json_schema(DEEPEST_SCHEMA), '"bbb')),
-    Case("", "the deepest JSON text", lambda: LIST.parse("[" * 500 + "]" * 500)),
+    Case("", "the deepest JSON text", lambda: LIST.parse("[" * 900 + "]" * 900)),
     Case("", "the deepest output", lambda: write(hr.json_schema(AMBIGUOUS), "[" * 4_000)),
     Case("", "the deepest unique item", lambda: write(UNIQUE, "[" * 100 + "]" * 100)),
     Case(

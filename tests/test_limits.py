@@ -36,10 +36,11 @@ def test_past_a_limit_the_error_names_it(name):
 
 
 ON_A_SMALL_STACK = """
+import sys
 import threading
 from benchmarks.limit_cases import DEEP, outcome_of
 
-threading.stack_size(256 << 10)
+threading.stack_size(256 << 10 if sys.version_info < (3, 13) else 1 << 20)
 threading.Thread(target=lambda: print(*map(outcome_of, DEEP))).start()
 """
 

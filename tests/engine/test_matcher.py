@@ -158,6 +158,7 @@ def test_a_dropped_constraint_leaves_nothing_behind():
 
 
 DEEP = """
+import sys
 import threading
 import handrail as hr
 
@@ -175,7 +176,8 @@ def run():
     del constraint, matcher
     print("freed")
 
-threading.stack_size(1 << 20 if hr.engine.matcher.__file__.endswith(".py") else 256 << 10)
+needs_more = hr.engine.matcher.__file__.endswith(".py") or sys.version_info >= (3, 13)
+threading.stack_size(1 << 20 if needs_more else 256 << 10)
 threading.Thread(target=run).start()
 """
 
