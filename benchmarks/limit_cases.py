@@ -49,6 +49,10 @@ def tag(content: Any) -> dict[str, Any]:
     return {"type": "tag", "begin": "a", "content": content, "end": "b"}
 
 
+def one_more_key(inner: Any, index: int) -> dict[str, Any]:
+    return {"type": "object", "oneOf": [inner, {"required": [f"k{index}"]}]}
+
+
 def negated(inner: Any) -> dict[str, Any]:
     return {"not": inner}
 
@@ -98,6 +102,7 @@ PAST = [
         "3,000 overlapping of `oneOf`",
         lambda: objects("oneOf", 3_000, lambda n: {"required": [f"k{n}"]}),
     ),
+    Case("CALL_WORK", "30 of `oneOf`, nested", lambda: hr.json_schema(reduce(one_more_key, range(30), {}))),
     Case("TEMPLATE_USES", "an endless template", lambda: hr.grammar('start: t{"a"}\nt{x}: t{u{x}}\nu{x}: x')),
     Case("MARKER_CHARACTERS", "a long marker", lambda: hr.text(until="a" * 100_000)),
     Case("COMPOSED_PARTS", "20,000 of `+`", lambda: nested(20_000, lambda before: before + "a", LIST)),

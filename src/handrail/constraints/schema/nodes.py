@@ -7,6 +7,8 @@ from typing import Any, Final, final
 from handrail.engine.cache import new_id
 from handrail.engine.work import spend
 
+_COMPLEMENT_WORK: Final = 5_000
+
 NULL: Final = 1
 TRUE: Final = 2
 FALSE: Final = 4
@@ -181,6 +183,7 @@ class Rule:
         raise NotImplementedError
 
     def complement(self) -> list[Rule]:
+        spend(_COMPLEMENT_WORK)
         return self.own_complement() + [
             self.blank().checked([rule.complement() for rule in options]) for options in self.checks
         ]
