@@ -9,11 +9,12 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final, final
 
-from mypy_extensions import mypyc_attr
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import new_id
 from handrail.engine.completion import Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
+from handrail.engine.groups import WIDE_GROUPS
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder
@@ -25,6 +26,7 @@ from handrail.engine.walk import Walk
 
 _SEARCHED_VOCABULARY: Final = 1024  # up to this size, tokens can be searched where bytes lack tokens
 _SEARCH_STEPS: Final = 2_000
+_UNFINISHED_BYTES: Final = 3  # of a character that a token ends inside
 _MEMO_ENTRIES: Final = 20_000
 
 
@@ -39,7 +41,7 @@ class Budget:
         self.banned = banned
         self.has_every_byte = scanner.spells_ascii(banned)
         self.searches_tokens = not self.has_every_byte and len(scanner.spellings) <= _SEARCHED_VOCABULARY
-        self.narrowed: dict[tuple[Frontier, int, int], Piece] = {}
+        self.narrowed: dict[tuple[Frontier, int, int], Piece | None] = {}
         self._known: Known = {}
         self._costs: dict[object, int] = {}
 
@@ -154,7 +156,8 @@ def _unmerged(trail: Trail) -> list[Trail]:
 class _AffordableWalk(Walk):
     def __init__(self, budget: Budget, then: Continuation, room: int) -> None:
         super().__init__(budget.scanner.trie, NO_OUTLOOK)
-        self.takes_stretches = False
+        self.keeps_all = False
+        self.has_refused = False
         self._budget = budget
         self._then = then
         self._room = room
@@ -164,7 +167,14 @@ class _AffordableWalk(Walk):
         verdict = self._verdicts.get(state)
         if verdict is None:
             verdict = self._verdicts[state] = self._budget.cheapest(state, self._then)[0] <= self._room
+            self.has_refused = self.has_refused or not verdict
         return verdict
+
+    def keeps_stretch(self, state: Lexeme, groups: i64) -> bool:
+        if not self._budget.has_every_byte or state.has_tags():
+            return False
+        size = state.ending_after_stretch() + (_UNFINISHED_BYTES if groups & WIDE_GROUPS else 0)
+        return size + self._budget.rest_cost(self._then, 0) <= self._room
 
 
 @final
@@ -179,34 +189,44 @@ class BudgetedMaskBuilder(MaskBuilder):
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
         if not self.affords(thread.lexeme.longest_ending(), thread.then):
-            self.is_binding = True
-            self.is_reusable = False
             is_doubtful = is_doubtful or self._budget.searches_tokens
-            if not is_doubtful:
-                piece = self._affordable(frontier, thread, piece)
+            narrowed = None if is_doubtful else self._narrowed(frontier, thread)
+            if is_doubtful or narrowed is not None or not self._budget.has_every_byte:
+                self.is_binding = True
+                self.is_reusable = False
+            piece = narrowed or piece
         super().take(frontier, thread, piece, is_doubtful)
 
-    def _affordable(self, frontier: Frontier, thread: Thread, piece: Piece) -> Piece:
-        budget, lexeme, then = self._budget, thread.lexeme, thread.then
-        if not lexeme.has_tags():
-            room = self._room - budget.rest_cost(then, 0)
-            if budget.has_every_byte and lexeme.longest_ending() <= room:
-                return piece
-            if lexeme.id:
-                key = (frontier, lexeme.id, max(-1, min(room, lexeme.longest_ending())))
-                if key not in budget.narrowed:
-                    budget.narrowed[key] = self._walk(frontier, thread)
-                    budget.narrowed[key].id = new_id()
-                return budget.narrowed[key]
-        return self._walk(frontier, thread)
+    def _narrowed(self, frontier: Frontier, thread: Thread) -> Piece | None:
+        """The tokens that leave room to finish, or None if they all do."""
+        budget, lexeme = self._budget, thread.lexeme
+        if lexeme.has_tags():
+            self.is_reusable = False
+            return self._walk(frontier, thread)
+        rest = budget.rest_cost(thread.then, 0)
+        if self._fits(lexeme.longest_ending() + rest):
+            return None
+        self.is_reusable = False
+        if lexeme.id == 0:
+            return self._walk(frontier, thread)
+        key = (frontier, lexeme.id, max(-1, min(self._room - rest, lexeme.longest_ending())))
+        known = budget.narrowed  # a fork on another thread may replace the table
+        if key not in known:
+            piece = self._walk(frontier, thread)
+            if piece is not None and not piece.is_empty:
+                piece.id = new_id()
+            known[key] = piece
+        return known[key]
 
-    def _walk(self, frontier: Frontier, thread: Thread) -> Piece:
-        return self.scanner.walk(
-            frontier, thread.lexeme, _AffordableWalk(self._budget, thread.then, self._room), None
-        )
+    def _walk(self, frontier: Frontier, thread: Thread) -> Piece | None:
+        walk = _AffordableWalk(self._budget, thread.then, self._room)
+        piece = self.scanner.walk(frontier, thread.lexeme, walk, None)
+        return piece if walk.has_refused else None
 
     def affords(self, size: int, then: Continuation) -> bool:
-        needed = size + then.bound()
+        return self._fits(size + then.bound())
+
+    def _fits(self, needed: int) -> bool:
         if needed > self._room or not self._budget.has_every_byte:
             return False
         self.needed_room = max(self.needed_room, needed + 1)
@@ -224,4 +244,4 @@ class BudgetedMaskBuilder(MaskBuilder):
             witness = self.trail.witness = self._budget.witness(self.trail)
             if witness and len(witness) <= self._room + 1:
                 self.add_token(witness[-1])
-            self._budget.trim()
+        self._budget.trim()

@@ -13,7 +13,7 @@ from handrail.engine.cache import Memoising, charge, hold, new_id
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.filters import Filter
-from handrail.engine.lexicon import SKIP_MARGIN, Lexicon
+from handrail.engine.lexicon import Lexicon
 from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, Productions
 from handrail.engine.stages import Stages
@@ -393,7 +393,8 @@ class _Skipped(_InSet):
         return size + (1 if size and self.not_first().has(ord("a")) else 0)  # a comment needs its line ended
 
     def own_bound(self) -> int:
-        return _with_margin(self.own_size(0) + SKIP_MARGIN, self.source.chart.part)
+        part = self.source.chart.part
+        return _with_margin(self.own_size(0) + part.lexicon.skip_margin(), part)
 
 
 def _with_margin(size: int, part: GrammarPart) -> int:

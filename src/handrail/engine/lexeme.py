@@ -99,6 +99,10 @@ class Lexeme:
         """A bound on the bytes of the shortest ending, here and in every later state."""
         return 0
 
+    def ending_after_stretch(self) -> int:
+        """The same for just those states, between characters, that `takes_any` passes over."""
+        return self.longest_ending()
+
 
 def ending(tag: int) -> Lexeme:
     """The state after a lexeme's last byte."""

@@ -18,7 +18,7 @@ from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
 from handrail.engine.text import text_lexeme
 
-SKIP_MARGIN: Final = 65  # skipped text may need its line ended, and rule out the shortest terminal after it
+_DETOUR_BYTES: Final = 64  # skipped text may rule out the shortest terminal after it
 _NEARLY_ALL: Final = ALL_CHARS.size // 2
 _EXPLORED_STATES: Final = 64
 
@@ -48,6 +48,7 @@ class Lexicon:
         self._restricted: dict[int, list[CharSet]] = {}
         self._outlooks: dict[int, list[Outlook]] = {}
         self._rest_sizes: list[int] = []
+        self._skip_margin = -1
 
     def forget(self) -> None:
         self.grammar.forget()
@@ -159,6 +160,19 @@ class Lexicon:
                 for first in firsts
             ]
         return found
+
+    def skip_margin(self) -> int:
+        """The bytes that it may take to get from the end of skipped text to any terminal."""
+        if self._skip_margin < 0:
+            skips = list(range(-len(self.grammar.skippable), 0))
+            margin = sum([len(opening.lexeme.endings()[0][0]) for opening in self.open(skips, NO_CHARS, 0)])
+            firsts = int(self.first_groups(list(self.grammar.terminals)))
+            for skipped in skips:
+                if all(groups_touching(not_first) & firsts for not_first in self._restrictions(skipped)):
+                    margin += _DETOUR_BYTES
+                    break
+            self._skip_margin = margin
+        return self._skip_margin
 
     def rest_sizes(self) -> list[int]:
         """For each dot, the bytes of a short text for the rest of its production."""

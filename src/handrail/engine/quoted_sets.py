@@ -11,7 +11,7 @@ from handrail.engine.analysis import count_up_to, example, is_open
 from handrail.engine.expression import Expression
 from handrail.engine.groups import ALL_GROUPS, GROUP
 from handrail.engine.lexeme import END, ONE_BYTE, Lexeme, ending
-from handrail.engine.operators import without
+from handrail.engine.operators import ANYTHING, without
 from handrail.engine.spelling import (
     BACKSLASH,
     QUOTE,
@@ -134,9 +134,8 @@ class Listed(CharLexeme):
 
     def longest_ending(self) -> int:
         if self._longest_ending < 0:
-            self._longest_ending = (
-                Words(self.words, self.start, self.stop, 0).longest() * 6 + LONGEST_CHARACTER
-            )
+            sizes = [len(spell(self.words[index], True)) for index in range(self.start, self.stop)]
+            self._longest_ending = max(sizes) + LONGEST_CHARACTER
         return self._longest_ending
 
 
@@ -310,6 +309,8 @@ class Unlisted(CharLexeme):
 
     def longest_ending(self) -> int:
         language = self.inner.expression
+        if language is ANYTHING:  # one more character parts from every word
+            return 2 * LONGEST_CHARACTER
         width = widest_spelling(language.alphabet, True)
         detour = (max([words.longest() for words in self.excluded]) + 1) * width
         return min(self.inner.longest_ending() + detour, language.max_length * width + LONGEST_CHARACTER)

@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from handrail.engine.cache import charge
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.lexicon import SKIP_MARGIN, Lexicon, Opening
+from handrail.engine.lexicon import Lexicon, Opening
 from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, END_OF_TEXT
 from handrail.engine.summaries import Explorer, Stage
@@ -29,6 +29,7 @@ class Stages:
         self.outlooks = outlooks
         self.measures = measures
         self.rests = lexicon.rest_sizes() if measures else [0] * len(self.grammar.symbol_at)
+        self.skip_margin = lexicon.skip_margin() if measures else 0
         self._wholes: dict[int, _Whole] = {}
         self._insides: dict[int, Gap] = {}
         self._rests: dict[int, Gap] = {}
@@ -160,7 +161,7 @@ class Gap(_Opener):
         for opening in self.openings(at.tag):
             if opening.groups & groups:
                 outlook = stages.outlooks[opening.symbol]
-                for way in explorer.scan(opening.lexeme, at, outlook, rest + self._size + SKIP_MARGIN):
+                for way in explorer.scan(opening.lexeme, at, outlook, rest + self._size + stages.skip_margin):
                     exits.extend(explorer.through(self.after_skipping(opening.symbol), way, rest))
         for index in range(len(self._wholes)):
             whole = self._wholes[index]

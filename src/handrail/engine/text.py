@@ -20,6 +20,7 @@ from handrail.engine.groups import (
     groups_within,
 )
 from handrail.engine.lexeme import END, Lexeme, Run
+from handrail.engine.operators import Sized
 from handrail.engine.runs import Stretch, find_stretch
 from handrail.engine.spelling import (
     BACKSLASH,
@@ -105,6 +106,9 @@ class Partial(Lexeme):
     def longest_ending(self) -> int:
         return self.owner.longest_ending()
 
+    def ending_after_stretch(self) -> int:
+        return self.owner.ending_after_stretch()
+
 
 _NEXT_BYTES: Final[dict[int, bytes]] = shared({})
 
@@ -135,6 +139,7 @@ class Text(CharLexeme):
         self._free_length: i64 = -1
         self._free_chars: CharSet | None = None
         self._longest_ending = -1
+        self._ending_after_stretch = -1
         self._ending: tuple[bytes, int] | None = None
 
     def step(self, byte: i64) -> Lexeme | None:
@@ -257,6 +262,15 @@ class Text(CharLexeme):
             width = widest_spelling(self.expression.alphabet, self.is_quoted)
             self._longest_ending = longest_finish(self.expression) * width + LONGEST_CHARACTER
         return self._longest_ending
+
+    def ending_after_stretch(self) -> int:
+        if self._ending_after_stretch < 0:
+            is_listed = not (self.expression.is_direct or isinstance(self.expression, Sized))
+            stretch = find_stretch(self.expression, self.raw()) if is_listed else None
+            states = [] if stretch is None else [self.like(state) for state in stretch.states]
+            sizes = [len(state.endings()[0][0]) for state in states if state is not None]
+            self._ending_after_stretch = max(sizes) if sizes else self.longest_ending()
+        return self._ending_after_stretch
 
 
 _PARTIALS: Final[dict[int, Lexeme | None]] = shared({})

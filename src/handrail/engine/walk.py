@@ -34,7 +34,7 @@ class Walk:
     def __init__(self, trie: Trie, outlook: Outlook) -> None:
         self.trie = trie
         self.outlook = outlook
-        self.takes_stretches = True  # tokens may be listed without finding the state that each ends in
+        self.keeps_all = True
         self.ranks = vec[i32]()  # starts and stops
         self.token_count: i64 = 0
         self.exits = vec[i64]()  # a node, doubled, plus one if it stands for its children
@@ -56,6 +56,10 @@ class Walk:
 
     def keeps(self, state: Lexeme) -> bool:
         """Whether to list the tokens that end in this state."""
+        return True
+
+    def keeps_stretch(self, state: Lexeme, groups: i64) -> bool:
+        """Unless it `keeps_all`: whether it keeps each state that `takes_any` passes over from this one."""
         return True
 
     def walk(self, frontier: Frontier, start: Lexeme) -> None:
@@ -107,7 +111,9 @@ class Walk:
             elif below & self._detours == 0 and i64(trie.reach[node]) <= self._covered_length:
                 return
         start, stop = i64(trie.start[node]), i64(trie.stop[node])
-        if self.takes_stretches and self._takes_all(parent, byte, group | below, node, start, stop):
+        if self._takes_all(parent, byte, group | below, node, start, stop) and (
+            self.keeps_all or self.keeps_stretch(parent, group | below)
+        ):
             self._take(start, stop)
             return
         state = parent.step(byte)

@@ -16,6 +16,7 @@ from handrail.engine.cache import new_id
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.quoted_sets import EVERY_WORD, Listed, unlisted
+from handrail.engine.spelling import spell
 from handrail.engine.text import quoted_lexeme
 from handrail.engine.threads import Continuation, Expansion, Trail
 from handrail.engine.words import Words, with_word
@@ -165,7 +166,7 @@ class ObjectWriter(Container):
         """Enough for any one more member, and then for whatever the object still needs."""
         if self._bound < 0:
             plan, rule, sizer = self.plan, self.plan.rule, self.writer.sizer
-            keys = [6 * len(name) for name in plan.names] + [
+            keys = [len(spell(name, True)) for name in plan.names] + [
                 plan.other_key_size(region) for region in plan.regions()
             ]
             member = max(keys + [0]) + 4 + self.largest_member()
