@@ -91,11 +91,19 @@ def test_masks_when_tokens_run_past_the_end_of_a_phrase(seed):
     rng = random.Random(seed)
     pieces = [*"abAé’日 .", "\\n", "\\u0061", "\\u0020", '"']
     vocab = vocabulary(["".join(rng.choices(pieces, k=rng.randint(2, 4))) for _ in range(200)])
-    phrases = rng.sample([*PHRASES, "a日", "aé", "b\n"], 3)
+    phrases = rng.sample([*PHRASES, "a日", "日a", "aé", "b\n"], 3)
     ban = hr.ban(phrases, match=rng.choice(["word", "word", "prefix", "substring"]))
     for phrase in phrases:
         begun = phrase[: rng.randint(1, len(phrase))].rstrip("\n")
-        for constraint, text in [(ban, begun), (hr.json_schema(str) & ban, f'"{begun}'), (ban + "1", begun)]:
+        subjects = [
+            hr.text(),
+            hr.regex("(?s).{1,6}"),
+            hr.text(until="</t>") + "a",
+            hr.regex(r"[\w ]+") + "b.",
+        ]
+        cases = [(subject & ban, begun) for subject in subjects] + [(ban + "1", begun), (ban + "b", begun)]
+        cases += [(hr.json_schema(str) & ban, f'"{begun}'), (hr.json_schema({}) & ban, f'{{"A":1,"{begun}')]
+        for constraint, text in rng.sample(cases, 3):
             matcher = after(constraint, text, vocab)
             assert matcher is None or allowed(matcher, vocab) == brute_force(matcher, vocab), (
                 constraint,

@@ -1,3 +1,4 @@
+import gc
 import re
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 
 import handrail as hr
 from handrail.constraints.grammars.lark import COMMON_TERMINALS
+from handrail.engine.cache import evict
+from handrail.engine.earley import Chart
 from tests.oracles import after, allowed
 
 SAMPLES = [
@@ -96,3 +99,14 @@ def test_the_sql_example():
         "SELECT town, COUNT(*) FROM shops WHERE id IN (SELECT shop FROM sales) GROUP BY town;"
     )
     assert not constraint.matches("DELETE FROM shops;")
+
+
+def test_a_dropped_grammar_is_freed():
+    def live_charts():
+        evict()
+        gc.collect()
+        return sum(isinstance(each, Chart) for each in gc.get_objects())
+
+    before = live_charts()
+    allowed(after(hr.grammar('start: "(" start* ")" | /[a-z]+/\n%ignore " "'), "((a b"))
+    assert live_charts() <= before

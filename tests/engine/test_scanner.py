@@ -33,6 +33,9 @@ CASES = [
     (hr.grammar('start: /[a-z]{1,6}/ ("AS" | "(" start ")")*\n%ignore " "') + "!", ""),
     (hr.regex(r"(?s).{0,2}") + STRING, ""),
     (hr.ban([*WORDS, "退款", "c++"]), "退"),
+    (hr.ban([*WORDS, "退款"], match="prefix"), "x"),
+    (hr.json_schema({"properties": {"a": True}}) & hr.ban(WORDS), '{"a'),
+    (hr.regex(r"[\w ]{1,9}") & hr.ban(WORDS), "th"),
     (hr.ban(WORDS) + hr.regex(r"\d"), "the"),
 ]
 

@@ -7,7 +7,7 @@ from typing import Final
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
 from handrail.engine.expression import UNBOUNDED, Expression
-from handrail.engine.operators import ANYTHING, Concat, Repeat, Sized
+from handrail.engine.operators import Concat, Repeat, Sized
 from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import SOURCE_CHARACTERS
@@ -87,7 +87,7 @@ def example(state: Expression) -> str:
 
 def count_up_to(start: Expression, limit: int) -> int:
     """How many strings match, or `limit` if that many do."""
-    if start is ANYTHING or start.known_count >= limit:
+    if start.is_known_open or start.known_count >= limit:
         return limit
     matched = 0
     level = [(start, 1)] if start.is_live() else []
@@ -132,8 +132,8 @@ def reachable(start: Expression) -> list[Expression]:
 
 def is_open(start: Expression) -> bool:
     """True only if every live prefix has endless matches, so that removing a few leaves it live."""
-    if start is ANYTHING or start.max_length < UNBOUNDED:
-        return start is ANYTHING
+    if start.is_known_open or start.max_length < UNBOUNDED:
+        return start.is_known_open
     found = _IS_OPEN.get(start.id)
     if found is None:
         states = reachable(start)

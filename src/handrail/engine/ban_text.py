@@ -11,7 +11,7 @@ from handrail.engine.expression import UNBOUNDED
 from handrail.engine.groups import ALL_GROUPS, TEXT_GROUPS, WIDE_GROUPS, free_groups, groups_of
 from handrail.engine.lexeme import Lexeme, Run
 from handrail.engine.operators import ANYTHING
-from handrail.engine.runs import Stretch, explore_stretch
+from handrail.engine.runs import Stretch
 from handrail.engine.spelling import BACKSLASH, lead_byte
 from handrail.engine.text import Partial, Text, text_lexeme
 from handrail.engine.trie import Frontier, Trie
@@ -36,6 +36,8 @@ class CleanText(Text):
     def __init__(self, clean: Clean, is_quoted: bool) -> None:
         super().__init__(clean, is_quoted)
         self.clean = clean
+        # Either no phrase can end without a boundary, or none is under way and none can begin without one.
+        self._is_safe_in_a_word = clean.phrases.checks_end or (clean.is_in_word and not clean.begun)
         self._raw_groups: i64 = -1
         self._cut_in: tuple[int, list[int]] | None = None  # the last trie asked about, and the cuts in it
 
@@ -47,7 +49,7 @@ class CleanText(Text):
 
     def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
         clean = self.clean
-        if clean.phrases.checks_end and groups & _BOUNDARY_GROUPS == 0:
+        if groups & _BOUNDARY_GROUPS == 0 and self._is_safe_in_a_word:
             return True
         if clean.begun or clean.is_pending or groups & clean.phrases.telling_groups():
             return False
@@ -56,9 +58,8 @@ class CleanText(Text):
         return groups & ~self._raw_groups == 0
 
     def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
-        phrases = self.clean.phrases
-        is_one_word = phrases.checks_end and groups & _ASCII_BOUNDARIES == 0
-        return phrases.harmless_in_a_word() if is_one_word and not is_inside else None
+        is_one_word = self._is_safe_in_a_word and groups & _ASCII_BOUNDARIES == 0
+        return self.clean.phrases.harmless_in_a_word() if is_one_word and not is_inside else None
 
     def run(self, trie: Trie) -> Run | None:
         if not (self.is_quoted or self.clean.begun):
@@ -163,19 +164,24 @@ class FilteredText(Text):
         inner = self.like(self.product.inner)
         return b"" if inner is None else inner.next_bytes()
 
+    def stretch(self) -> Stretch | None:
+        """Along it, a token need only pass the language and the ban each alone."""
+        return self.product.roomy_stretch(self.raw())
+
     def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
-        return False
+        clean = text_lexeme(self.product.clean) if super().takes_any(groups, length, is_wide) else None
+        return clean is not None and clean.takes_any(groups, length, is_wide)
+
+    def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
+        members = super().takes_among(groups, length, is_inside)
+        clean = None if members is None else text_lexeme(self.product.clean)
+        harmless = None if clean is None else clean.takes_among(groups, length, is_inside)
+        return None if members is None or harmless is None else members.intersect(harmless)
 
     def run(self, trie: Trie) -> Run | None:
-        """Where a ban cannot corner the language, a token need only pass each of the two alone."""
-        product = self.product
-        stretch = explore_stretch(product.inner, self.raw())
-        if stretch is None or not all(product.can_escape(state) for state in stretch.states[:-1]):
+        stretch = self.stretch()
+        if stretch is None:
             return None
-        if not product.can_escape(stretch.states[-1]):
-            if stretch.length == UNBOUNDED or len(stretch.states) != stretch.length + 1:
-                return None
-            stretch = Stretch(stretch.members, stretch.length - 1, False, stretch.states)
         if stretch.members.union(ASCII) is not ALL_CHARS:
             stretch = Stretch(
                 stretch.members.intersect(ASCII), stretch.length, stretch.is_exact, stretch.states
@@ -183,5 +189,5 @@ class FilteredText(Text):
         run = self.run_along(stretch)
         if not self.is_quoted and any(state.accepting for state in stretch.states):
             run.exits = TEXT_GROUPS  # a token that the sieve stops may still end the lexeme first
-        run.sieve = text_lexeme(product.clean)
+        run.sieve = text_lexeme(self.product.clean)
         return run

@@ -11,7 +11,7 @@ from handrail.engine.trie import SPECIAL_MARK
 from handrail.engine.work import WorkSpent, begin_call, spend, spent
 
 _RETREATS: Final = 1_000
-_WAY_WORK: Final = 2_000
+_WAY_WORK: Final = 6_000
 _NO_TAG: Final = -1
 _REMEMBERED_WAYS: Final = 1_000  # each keeps all the text after it
 _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -117,7 +117,7 @@ def _complete(machine: Machine, start: Trail, known: Known | None) -> Completion
         work = spent()  # reading begins a call of its own
         following = None if is_loop else along(machine, path[-1][0], way.thread, way.data)
         begin_call()
-        spend(work + _WAY_WORK)
+        spend(work + _WAY_WORK + 1_000 * len(path[-1][0].state.threads))
     return None
 
 

@@ -20,6 +20,7 @@ from handrail.engine.stages import Stages
 from handrail.engine.summaries import Explorer, Stage, Staged
 from handrail.engine.threads import Continuation, Expansion, Part, Thread, too_much_work
 from handrail.engine.trie import Exit
+from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
 
 _CLIMBED_ITEMS: Final = 20_000
@@ -94,7 +95,6 @@ class Chart(Memoising):
         self.then = then
         self._sets: dict[tuple[int, ...], EarleySet] = {}
         self._merged: dict[tuple[int, ...], EarleySet] = {}
-        self._before_start = EarleySet(self, {})
         self._stages: list[Stages | None] = [None, None]
 
     def stages(self, measures: bool) -> Stages:
@@ -113,13 +113,9 @@ class Chart(Memoising):
 
     def first_set(self) -> EarleySet:
         dots = [0, 1] if self.grammar.lengths[self.grammar.start] == 0 else [0]
+        before = self.intern({})
         return self.intern(
-            {
-                self.grammar.item_key(dot, self._before_start.id, COMPLETE): Item(
-                    dot, self._before_start, COMPLETE
-                )
-                for dot in dots
-            }
+            {self.grammar.item_key(dot, before.id, COMPLETE): Item(dot, before, COMPLETE) for dot in dots}
         )
 
     def intern(self, items: Items) -> EarleySet:
@@ -206,6 +202,7 @@ class EarleySet(Memoising):
         for dot in spread.dots:
             origin, head = self._caller(grammar.head_at[dot])
             found[grammar.item_key(dot, origin.id, head)] = Item(dot, origin, head)
+        spend(300 * (len(found) + len(self.items)))
         if len(found) > STEP_WORK:
             raise too_much_work()
         if first not in grammar.terminals:

@@ -47,6 +47,7 @@ class Expression(Memoising):
         self.longest_finish = self.max_length  # bounds `shortest` in every derivative
         self.known_shortest = self.min_length if is_plain or accepting else UNKNOWN
         self.known_count = 0
+        self.is_known_open = False  # every live derivative has endless matches
         self.text_lexeme: Lexeme | None = None
         self.quoted_lexeme: Lexeme | None = None
         self._partition: Partition | None = None

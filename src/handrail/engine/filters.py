@@ -9,11 +9,12 @@ from mypy_extensions import mypyc_attr
 from handrail.engine.analysis import example, live_chars, longest_finish, reachable
 from handrail.engine.ban_text import FilteredText
 from handrail.engine.cache import charge, shared
-from handrail.engine.charset import Partition
+from handrail.engine.charset import CharSet, Partition
 from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, UNKNOWN, Expression
 from handrail.engine.lexeme import Lexeme
-from handrail.engine.operators import ANYTHING, STATE_BYTES
+from handrail.engine.operators import ANYTHING, STATE_BYTES, without
 from handrail.engine.phrases import Clean
+from handrail.engine.runs import Stretch, explore_stretch
 
 
 @final
@@ -89,6 +90,25 @@ class Filtered(Expression):
         end = clean.after_text(example(inner))
         return end.accepting or (self.carrier is not None and end.is_live())
 
+    def roomy_stretch(self, usable: CharSet) -> Stretch | None:
+        """A stretch of `inner` in which the ban cannot corner it."""
+        clean = self.clean
+        if not isinstance(clean, Clean):
+            return None
+        key = (self.inner.id, clean.phrases.start().id, usable.id, self.carrier is None)
+        if key in _STRETCHES:
+            return _STRETCHES[key]
+        stretch = explore_stretch(self.inner, usable)
+        if stretch is not None and not all(self.can_escape(state) for state in stretch.states):
+            is_chain = stretch.length < UNBOUNDED and len(stretch.states) == stretch.length + 1
+            if is_chain and all(self.can_escape(state) for state in stretch.states[:-1]):
+                stretch = Stretch(stretch.members, stretch.length - 1, False, stretch.states)
+            else:
+                stretch = None
+        charge(300)
+        _STRETCHES[key] = stretch
+        return stretch
+
     def can_escape(self, inner: Expression) -> bool:
         """Whether `inner` has a clean match whatever phrases are under way when it is reached."""
         clean = self.clean
@@ -101,6 +121,7 @@ class Filtered(Expression):
 
 
 _TRIED_LENGTH: Final = 256
+_STRETCHES: Final[dict[tuple[int, int, int, bool], Stretch | None]] = shared({})
 _FILTERED: Final[dict[tuple[int, int, int], Expression]] = shared({})
 
 
@@ -117,3 +138,12 @@ def filtered(inner: Expression, clean: Expression, carrier: Filter | None) -> Ex
         charge(STATE_BYTES)
         found = _FILTERED[key] = Filtered(inner, clean, carrier)
     return found
+
+
+def without_under_ban(language: Expression, removed: Expression) -> Expression:
+    """`without`, keeping any ban outermost, where scans have shortcuts for it."""
+    if isinstance(language, Filtered):
+        return filtered(without_under_ban(language.inner, removed), language.clean, language.carrier)
+    if isinstance(language, Clean):
+        return filtered(without(ANYTHING, removed), language, None)
+    return without(language, removed)

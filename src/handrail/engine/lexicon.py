@@ -17,6 +17,7 @@ from handrail.engine.operators import ANYTHING, both, chars, concat, sized
 from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, END_OF_TEXT, Prediction, Productions
 from handrail.engine.text import text_lexeme
+from handrail.engine.work import spend
 
 _DETOUR_BYTES: Final = 64  # skipped text may rule out the shortest terminal after it
 _NEARLY_ALL: Final = ALL_CHARS.size // 2
@@ -132,6 +133,7 @@ class Lexicon:
         if skipped not in self._restricted:
             reached = [skipped]
             for current in reached:
+                spend(100 * len(reached) * len(self.grammar.skippable))
                 for other in range(-len(self.grammar.skippable), 0):
                     if other not in reached and self.lexeme(other, self.not_first(current), 0):
                         reached.append(other)

@@ -285,6 +285,7 @@ class Sized(Expression):
 ANY_CHAR: Final = Chars(ALL_CHARS)
 ANYTHING: Final = Repeat(ANY_CHAR, 0, UNBOUNDED)
 ANYTHING.longest_finish = 0
+ANYTHING.is_known_open = True
 
 
 def chars(members: CharSet) -> Expression:

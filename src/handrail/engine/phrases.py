@@ -134,9 +134,11 @@ class Phrases(Memoising):
         return self.checks_end and not self._open_ends
 
     def harmless_in_a_word(self) -> CharSet:
-        """ASCII, and the word characters that end no phrase by themselves."""
+        """ASCII, and the word characters that neither begin nor end a phrase inside a word."""
         if self._harmless is None:
-            ends = char_ranges([(code, code) for code in self.in_each_case(self._open_ends)])
+            firsts = [ord(char) for char in {word[0] for word in self.words.words}]
+            edges = self._open_ends + [code for code in firsts if not needs_boundary(code)]
+            ends = char_ranges([(code, code) for code in self.in_each_case(edges)])
             self._harmless = (word_chars() if ends.is_empty else word_chars().without(ends)).union(ASCII)
         return self._harmless
 
@@ -156,6 +158,7 @@ class Clean(Expression):
         super().__init__(not is_pending, 1 if is_pending else 0, UNBOUNDED, ALL_CHARS, True)
         self.is_direct = True
         self.longest_finish = 1
+        self.is_known_open = True
         self.phrases = phrases
         self.begun = begun
         self.is_in_word = is_in_word

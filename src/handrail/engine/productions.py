@@ -152,7 +152,7 @@ class Prediction:
                     if grammar.lengths[symbol]:
                         break
                     dot += 1
-        charge(600 + 150 * len(pending))
+        charge(600 + 400 * len(pending))
         self.terminals = [symbol for symbol in pending if symbol in grammar.terminals]
 
     def spread(self, first: int, grammar: Productions) -> Spread:

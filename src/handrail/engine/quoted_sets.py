@@ -9,9 +9,10 @@ from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import count_up_to, example, is_open
 from handrail.engine.expression import Expression
+from handrail.engine.filters import without_under_ban
 from handrail.engine.groups import ALL_GROUPS, GROUP
 from handrail.engine.lexeme import END, ONE_BYTE, Lexeme, ending
-from handrail.engine.operators import ANYTHING, without
+from handrail.engine.operators import ANYTHING
 from handrail.engine.spelling import (
     BACKSLASH,
     QUOTE,
@@ -213,7 +214,7 @@ class Unlisted(CharLexeme):
         return unlisted(inner, excluded)
 
     def _remaining(self, suffixes: list[str]) -> Text | None:
-        return quoted_lexeme(without(self.inner.expression, one_of(suffixes)))
+        return quoted_lexeme(without_under_ban(self.inner.expression, one_of(suffixes)))
 
     def _suffixes(self) -> list[str]:
         return [suffix for words in self.excluded for suffix in words.suffixes()]
@@ -274,7 +275,7 @@ class Unlisted(CharLexeme):
         near = self.inner.near(trie.longest + 1) if needed == GROUP[QUOTE] else self.inner
         if not hits:
             return self.inner.near(trie.longest + 1)
-        return quoted_lexeme(without(near.expression, one_of(hits))) or self
+        return quoted_lexeme(without_under_ban(near.expression, one_of(hits))) or self
 
     def _probe(
         self,
@@ -304,7 +305,7 @@ class Unlisted(CharLexeme):
         text = example(self.inner.expression)
         suffixes = self._suffixes()
         if text in suffixes:
-            text = example(without(self.inner.expression, one_of(suffixes)))
+            text = example(without_under_ban(self.inner.expression, one_of(suffixes)))
         return [(spell(text, True) + b'"', 0)]
 
     def longest_ending(self) -> int:

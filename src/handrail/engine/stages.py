@@ -17,6 +17,7 @@ from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, END_OF_TEXT
 from handrail.engine.summaries import Explorer, Stage
 from handrail.engine.trie import Exit
+from handrail.engine.work import spend
 
 
 @final
@@ -139,7 +140,7 @@ class Gap(_Opener):
             groups |= whole.groups
         skips = stages.lexicon.skips_before(symbols)
         super().__init__(stages, skips, not_first, groups, is_complete or END_OF_TEXT in symbols)
-        charge(600 + 100 * len(dots))
+        charge(600 + 400 * len(dots))
         self._dots = dots
         self._goal = goal
         self._wholes = wholes
@@ -157,6 +158,7 @@ class Gap(_Opener):
 
     def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
         stages, groups = self.stages, at.frontier.groups
+        spend(10 * len(self._dots))
         exits: list[Exit] = []
         for opening in self.openings(at.tag):
             if opening.groups & groups:

@@ -36,6 +36,7 @@ from handrail.engine.spelling import (
 from handrail.engine.trie import Frontier, Trie
 
 LONGEST_CHARACTER: Final = 12  # bytes in an escaped surrogate pair
+_MANY_TOKENS: Final[i64] = groups_of(b"azAZ") | WIDE_GROUPS  # digits and spaces are quicker to walk
 
 
 @mypyc_attr(acyclic=True)
@@ -202,8 +203,8 @@ class Text(CharLexeme):
         return max(self._loop_groups, 0)
 
     def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
-        if self._free_length < 0 and is_wide:
-            stretch = find_stretch(self.expression, self.raw())
+        if self._free_length < 0 and is_wide and self.first_groups() & _MANY_TOKENS:
+            stretch = self.stretch()
             if stretch is not None:
                 self._free_groups = free_groups(stretch.members)
                 if stretch.members.meets(0x80, CODE_END):
@@ -219,8 +220,11 @@ class Text(CharLexeme):
         """The characters that stand for themselves."""
         return UNESCAPED if self.is_quoted else ALL_CHARS
 
+    def stretch(self) -> Stretch | None:
+        return find_stretch(self.expression, self.raw())
+
     def run(self, trie: Trie) -> Run | None:
-        stretch = find_stretch(self.expression, self.raw())
+        stretch = self.stretch()
         return None if stretch is None else self.run_along(stretch)
 
     def run_along(self, stretch: Stretch) -> Run:
@@ -266,7 +270,7 @@ class Text(CharLexeme):
     def ending_after_stretch(self) -> int:
         if self._ending_after_stretch < 0:
             is_listed = not (self.expression.is_direct or isinstance(self.expression, Sized))
-            stretch = find_stretch(self.expression, self.raw()) if is_listed else None
+            stretch = self.stretch() if is_listed else None
             states = [] if stretch is None else [self.like(state) for state in stretch.states]
             sizes = [len(state.endings()[0][0]) for state in states if state is not None]
             self._ending_after_stretch = max(sizes) if sizes else self.longest_ending()

@@ -50,9 +50,14 @@ class Walk:
         self._strays = NO_TOKENS
 
     def trust(self, run: Run) -> None:
-        has_exits = self.outlook.first != 0 and run.exits != 0
-        self._detours = run.detours | (run.exits & self.outlook.beyond(~run.exits) if has_exits else 0)
-        self._covered_length = self.trie.longest if run.is_exact and not has_exits else run.length
+        first = self.outlook.first if run.exits else 0
+        self._detours = run.detours
+        self._covered_length = self.trie.longest if run.is_exact else run.length
+        if run.sieve is not None and first & LETTERS == 0:  # few tokens hold the beginning of what follows
+            self._detours |= first
+        elif first:
+            self._detours |= run.exits & self.outlook.beyond(~run.exits)
+            self._covered_length = run.length
 
     def keeps(self, state: Lexeme) -> bool:
         """Whether to list the tokens that end in this state."""

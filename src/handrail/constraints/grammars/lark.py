@@ -23,6 +23,7 @@ from handrail.engine.expression import Expression
 from handrail.engine.laziness import stop_early
 from handrail.engine.operators import chars
 from handrail.engine.words import one_of
+from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING, TEMPLATE_USES
 
@@ -142,7 +143,9 @@ class LarkReader(Notation):
         if (earlier is None) == bool(directive):
             self.fail(name, f"{name.text!r} is {'not defined yet' if directive else 'defined twice'}")
         if earlier is not None and directive == "%extend":
-            term = Options((earlier.terms if isinstance(earlier, Options) else [earlier]) + [term])
+            options = earlier if isinstance(earlier, Options) else Options([earlier])
+            options.terms.append(term)
+            term = options
         table[name.text] = term
         self._defined_at[name.text] = name
 
@@ -270,7 +273,9 @@ class LarkReader(Notation):
                 if len(parameters) != len(arguments):
                     self.fail(template, f"no template {template.text!r} takes {len(arguments)} arguments")
                 self._arguments = dict(zip(parameters, arguments, strict=True))
+                first = self.at
                 self._rules[name] = self.options(0)
+                spend(200 * (self.at - first))
                 if self.peek().kind not in ("newline", "end"):
                     self.unexpected("the end of the line")
 
