@@ -9,6 +9,7 @@ import pytest
 
 import handrail as hr
 from tests.oracles import (
+    END,
     accepts,
     after,
     allowed,
@@ -86,26 +87,26 @@ def test_no_banned_text_gets_through_and_no_innocent_text_is_blocked(seed):
     check_ban(random.Random(seed))
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS // 2))
+def finishing_token(phrase, rng):
+    """The end of a phrase, perhaps in capitals or escaped, and what may follow it."""
+    rest = phrase[rng.randrange(len(phrase)) :] + "".join(rng.choices("aé’日 .\n1", k=rng.randint(0, 2)))
+    rest = rng.choice([rest, rest.upper()])
+    return rng.choice([rest, escaped(rest, rng)[1:-1], escaped(rest, rng)[1:]]).encode()
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
 def test_masks_when_tokens_run_past_the_end_of_a_phrase(seed):
     rng = random.Random(seed)
-    pieces = [*"abAé’日 .", "\\n", "\\u0061", "\\u0020", '"']
-    vocab = vocabulary(["".join(rng.choices(pieces, k=rng.randint(2, 4))) for _ in range(200)])
-    phrases = rng.sample([*PHRASES, "a日", "日a", "aé", "b\n"], 3)
-    ban = hr.ban(phrases, match=rng.choice(["word", "word", "prefix", "substring"]))
-    for phrase in phrases:
-        begun = phrase[: rng.randint(1, len(phrase))].rstrip("\n")
-        subjects = [
-            hr.text(),
-            hr.regex("(?s).{1,6}"),
-            hr.text(until="</t>") + "a",
-            hr.regex(r"[\w ]+") + "b.",
-        ]
-        cases = [(subject & ban, begun) for subject in subjects] + [(ban + "1", begun), (ban + "b", begun)]
-        cases += [(hr.json_schema(str) & ban, f'"{begun}'), (hr.json_schema({}) & ban, f'{{"A":1,"{begun}')]
-        for constraint, text in rng.sample(cases, 3):
+    phrases = rng.sample([*PHRASES, "a日", "日a", "aé", "b\n", "a/b"], 2)
+    ban = hr.ban(phrases, match=rng.choice(["word", "word", "word", "prefix", "substring"]))
+    # With few such tokens, the shortcuts that rule them out are taken too.
+    extra = [finishing_token(rng.choice(phrases), rng) for _ in range(rng.choice([1, 3, 60]))]
+    vocab = hr.Vocabulary([*VOCAB.tokens[: END + 1], *extra], eos_ids=[END])
+    subjects = [hr.regex("(?s).{1,6}"), hr.text(until="</t>") + "x", hr.regex(r"[\w ]+") + "x."]
+    others = [(subject & ban, "") for subject in subjects] + [(ban + "1", ""), (ban + "b", "")]
+    others.append((hr.json_schema({}) & ban, '{"x":1,"'))
+    for constraint, start in [(ban, ""), (hr.json_schema(str) & ban, '"'), rng.choice(others)]:
+        for phrase in phrases:
+            text = start + phrase[: rng.randint(1, len(phrase))].rstrip("\n")
             matcher = after(constraint, text, vocab)
-            assert matcher is None or allowed(matcher, vocab) == brute_force(matcher, vocab), (
-                constraint,
-                text,
-            )
+            assert matcher is None or allowed(matcher, vocab) == brute_force(matcher, vocab), text

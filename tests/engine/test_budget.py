@@ -93,3 +93,11 @@ def test_a_completion_is_not_reused_after_another_key(max_tokens):
         if not matcher.advance(VOCAB.tokens.index(data)):
             break
         assert allowed(matcher)
+
+
+def test_the_way_that_a_mask_counted_on_is_found_again():
+    vocab = vocabulary(["jk", "lmnop"])
+    source = 'start: "z" | "qxwv" | "q" r\nr: "jkl" t\nt: "mnop" | "(((((" t ")"'
+    matcher = hr.grammar(source).matcher(vocab, max_tokens=4)
+    assert matcher.advance(ord("q"))
+    assert allowed(matcher, vocab) == [vocab.tokens.index(b"jk")]

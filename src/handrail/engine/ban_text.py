@@ -12,7 +12,7 @@ from handrail.engine.groups import ALL_GROUPS, TEXT_GROUPS, WIDE_GROUPS, free_gr
 from handrail.engine.lexeme import Lexeme, Run
 from handrail.engine.operators import ANYTHING
 from handrail.engine.runs import Stretch
-from handrail.engine.spelling import BACKSLASH, lead_byte
+from handrail.engine.spelling import BACKSLASH, is_plain_in_quotes, lead_byte
 from handrail.engine.text import Partial, Text, text_lexeme
 from handrail.engine.trie import Frontier, Trie
 from handrail.engine.wide import overlaps
@@ -120,9 +120,20 @@ class CleanText(Text):
 
 
 def _can_precede_boundary(trie: Trie, code: int, phrases: Phrases) -> bool:
-    if not chr(code).isalnum():  # it may have a short escape
+    """Whether a token can begin with this character of a phrase and go on to a boundary."""
+    char = chr(code)
+    if char.isalnum():
+        return _has_boundary_after(trie, "", code, phrases)
+    if not is_plain_in_quotes(code) or char in "/_":  # it may be escaped, or end a phrase
         return True
-    nodes = [trie.node_of(chr(case).encode()) for case in phrases.in_each_case([code])]
+    return _has_boundary_below(trie, trie.node_of(char.encode() + b"\\u"), phrases) or any(
+        not following.isalnum() or _has_boundary_after(trie, char, ord(following), phrases)
+        for following in phrases.chars_after(char)
+    )
+
+
+def _has_boundary_after(trie: Trie, before: str, code: int, phrases: Phrases) -> bool:
+    nodes = [trie.node_of((before + chr(case)).encode()) for case in phrases.in_each_case([code])]
     return any(_has_boundary_below(trie, node, phrases) for node in nodes)
 
 

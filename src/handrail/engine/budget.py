@@ -73,13 +73,9 @@ class Budget:
             self._costs[then, tag] = cost
         return cost
 
-    def cheapest(self, lexeme: Lexeme, then: Continuation) -> tuple[int, bytes]:
-        best = (UNBOUNDED, b"")
-        for data, tag in lexeme.endings():
-            cost = self.text_cost(data) + self.rest_cost(then, tag)
-            if cost < best[0]:
-                best = (cost, data)
-        return best
+    def cheapest(self, lexeme: Lexeme, then: Continuation) -> int:
+        costs = [self.text_cost(data) + self.rest_cost(then, tag) for data, tag in lexeme.endings()]
+        return min(costs) if costs else UNBOUNDED
 
     def witness(self, trail: Trail) -> list[int] | None:
         """Tokens that finish from here, last first: the first way found that fits, or else the shortest."""
@@ -89,11 +85,12 @@ class Budget:
         if not self._fits(found, trail):
             found.append(self._tokens_after(b"", trail))
         if not self._fits(found, trail):
-            found.append(self._by_cost(trail))
+            self._try_each_way(trail, found)
         if not self._fits(found, trail) and self.searches_tokens and found[1] is None:
             found.append(self._search(trail))
         if not self._fits(found, trail):
-            found += [self._by_cost(alone) for alone in _unmerged(trail)]
+            for alone in _unmerged(trail):
+                self._try_each_way(alone, found)
         known = [tokens for tokens in found if tokens is not None]
         return min(known, key=len) if known else None
 
@@ -106,16 +103,19 @@ class Budget:
         tokens = None if rest is None else self.scanner.trie.encode(data + rest.text, self.banned)
         return None if tokens is None else tokens[::-1]
 
-    def _by_cost(self, trail: Trail) -> list[int] | None:
-        """The completion that the mask before this trail counted on."""
-        best: tuple[bytes, Trail] | None = None
-        least = UNBOUNDED
-        for thread in trail.state.threads:
-            cost, data = self.cheapest(thread.lexeme, thread.then)
-            following = along(self.machine, trail, thread, data) if data and cost < least else None
-            if following is not None:
-                best, least = (data, following), cost
-        return None if best is None else self._tokens_after(best[0], best[1])
+    def _try_each_way(self, trail: Trail, found: list[list[int] | None]) -> None:
+        """Add the completion along each thread until one fits. The mask before this trail counted on one."""
+        ways = [
+            (self.text_cost(data) + self.rest_cost(thread.then, tag), index, data)
+            for index, thread in enumerate(trail.state.threads)
+            for data, tag in thread.lexeme.endings()
+            if data
+        ]
+        for _, index, data in sorted(ways):
+            following = along(self.machine, trail, trail.state.threads[index], data)
+            found.append(None if following is None else self._tokens_after(data, following))
+            if self._fits(found[-1:], trail):
+                return
 
     def _search(self, start: Trail) -> list[int] | None:
         paths: list[tuple[Trail, list[int]]] = [(start, [])]
@@ -166,7 +166,7 @@ class _AffordableWalk(Walk):
     def keeps(self, state: Lexeme) -> bool:
         verdict = self._verdicts.get(state)
         if verdict is None:
-            verdict = self._verdicts[state] = self._budget.cheapest(state, self._then)[0] <= self._room
+            verdict = self._verdicts[state] = self._budget.cheapest(state, self._then) <= self._room
             self.has_refused = self.has_refused or not verdict
         return verdict
 

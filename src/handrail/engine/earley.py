@@ -123,9 +123,10 @@ class Chart(Memoising):
         found = self._sets.get(key)
         if found is None:
             charge(3000 + 150 * len(items))
+            found = EarleySet(self, items)  # this may evict, so it comes before `hold`
             if not self._sets:
                 hold(self, 0)
-            found = self._sets[key] = EarleySet(self, items)
+            self._sets[key] = found
         return found
 
     def merge(self, sets: list[EarleySet]) -> EarleySet:

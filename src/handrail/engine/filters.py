@@ -28,6 +28,13 @@ class Filter:
     def __init__(self, clean: Expression) -> None:
         self.clean = clean
         self.states = {0: clean}
+        self._tags: dict[object, int] = {}
+
+    def tag_of(self, clean: Expression) -> int:
+        """A state made again after an eviction has its old tag, so that `states` stops growing."""
+        tag = self._tags.setdefault(clean.key if isinstance(clean, Clean) else clean.id, clean.id)
+        self.states[tag] = clean
+        return tag
 
     def permits(self, text: str) -> bool:
         return self.clean.matches(text)
@@ -56,8 +63,7 @@ class Filtered(Expression):
         self.carrier = carrier
         self.largest_count = inner.largest_count if inner.is_any_text() else 0
         if carrier is not None:
-            carrier.states[clean.id] = clean
-            self.tag = clean.id
+            self.tag = carrier.tag_of(clean)
 
     def own_lexeme(self, is_quoted: bool) -> Lexeme | None:
         return FilteredText(self, is_quoted)

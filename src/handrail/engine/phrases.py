@@ -95,7 +95,7 @@ class Phrases(Memoising):
             charge(STATE_BYTES)
             if not self._states:
                 hold(self, 0)
-            found = self._states[key] = Clean(self, begun, is_in_word, is_pending)
+            found = self._states[key] = Clean(self, key, begun, is_in_word, is_pending)
         return found
 
     def in_each_case(self, codes: list[int]) -> list[int]:
@@ -129,6 +129,9 @@ class Phrases(Memoising):
     def codes(self) -> list[int]:
         return [ord(char) for char in set("".join(self.words.words))]
 
+    def chars_after(self, char: str) -> set[str]:
+        return {piece[:1] for word in self.words.words if char in word for piece in word.split(char)[1:]}
+
     def all_need_boundary(self) -> bool:
         """Whether no phrase is banned before a character that ends its word."""
         return self.checks_end and not self._open_ends
@@ -154,12 +157,15 @@ class Phrases(Memoising):
 class Clean(Expression):
     """`begun` are the phrases under way. `is_pending`: one is complete, unless its word goes on."""
 
-    def __init__(self, phrases: Phrases, begun: list[Words], is_in_word: bool, is_pending: bool) -> None:
+    def __init__(
+        self, phrases: Phrases, key: tuple[int, ...], begun: list[Words], is_in_word: bool, is_pending: bool
+    ) -> None:
         super().__init__(not is_pending, 1 if is_pending else 0, UNBOUNDED, ALL_CHARS, True)
         self.is_direct = True
         self.longest_finish = 1
         self.is_known_open = True
         self.phrases = phrases
+        self.key = key
         self.begun = begun
         self.is_in_word = is_in_word
         self.is_pending = is_pending

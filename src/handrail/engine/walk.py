@@ -34,7 +34,7 @@ class Walk:
     def __init__(self, trie: Trie, outlook: Outlook) -> None:
         self.trie = trie
         self.outlook = outlook
-        self.keeps_all = True
+        self.keeps_all = True  # spares most walks a call for each subtree
         self.ranks = vec[i32]()  # starts and stops
         self.token_count: i64 = 0
         self.exits = vec[i64]()  # a node, doubled, plus one if it stands for its children
