@@ -17,7 +17,7 @@ import numpy as np
 
 import handrail as hr
 from benchmarks.engines import Handrail, LLGuidance, Start
-from benchmarks.replay import Case, Instance, Outcome, run
+from benchmarks.replay import Case, Instance, Outcome, run_cold
 from benchmarks.report import print_table
 from benchmarks.vocabularies import llama3
 
@@ -30,9 +30,8 @@ class Banning(Handrail):
 
 class Excluding(LLGuidance):
     def compile(self, kind: Any, source: Any) -> Start:
-        return super().compile(
-            "lark", rf"start: TEXT{chr(10)}TEXT: ~/(?is:(.*\W)?({'|'.join(source)})(\W.*)?)/"
-        )
+        words = "|".join(source)
+        return super().compile("lark", f"start: TEXT\nTEXT: ~/(?is:(.*\\W)?({words})(\\W.*)?)/")
 
 
 def _request(outcome: Outcome) -> str:
@@ -52,16 +51,15 @@ def main() -> None:
     for label, kind, spelled in (("text", "regex", text), ("JSON string", "json_schema", json.dumps(text))):
         for count in (10, 10_000):
             case = Case(label, kind, phrases[:count], [Instance(True, tokenizer.encode(spelled))])
-            (outcome,) = run(partial(Banning, tokenizer), [case], 60).outcomes
+            engines = [Banning, Excluding] if label == "text" else [Banning]
+            outcome, *theirs = run_cold([partial(engine, tokenizer) for engine in engines], case, 20)
             assert not outcome.failures, outcome.failures
             columns[f"{label}, {count:,}"] = {
                 "first mask, ms": f"{outcome.first_mask_ns / 1e6:.1f}",
                 "step mean, µs": f"{np.mean(outcome.steps_ns) / 1e3:.1f}",
                 "step median, µs": f"{np.median(outcome.steps_ns) / 1e3:.1f}",
                 "request, ms": _request(outcome),
-                "llguidance's request, ms": _request(*run(partial(Excluding, tokenizer), [case], 20).outcomes)
-                if label == "text"
-                else "",
+                "llguidance's request, ms": "".join(map(_request, theirs)),
             }
     print_table("phrases", columns)
 

@@ -13,6 +13,7 @@ from handrail.errors import DeadEndError
 
 # A case counts under the first of these that applies to it.
 FAULTS = ("crashed", "timed out", "refused", "accepted invalid", "rejected valid")
+COLD_TURNS = 3
 
 
 class Instance(NamedTuple):
@@ -123,6 +124,17 @@ def run(make_engine: Callable[[], Engine], cases: Sequence[Case], timeout: float
             child.kill()
             child.join()
     return Run(vocabulary_seconds[0], outcomes)
+
+
+def run_cold(engines: Sequence[Callable[[], Engine]], case: Case, timeout: float) -> list[Outcome]:
+    """Each engine's fastest of a few turns at one case, each in a new process. One turn is mostly noise."""
+    best = [run(engine, [case], timeout).outcomes[0] for engine in engines]
+    for _ in range(COLD_TURNS - 1):
+        for index, engine in enumerate(engines):
+            if not best[index].failures:
+                turn = run(engine, [case], timeout).outcomes[0]
+                best[index] = min(best[index], turn, key=lambda outcome: outcome.seconds)
+    return best
 
 
 def _serve(make_engine: Callable[[], Engine], cases: Sequence[Case], sender: Connection) -> None:

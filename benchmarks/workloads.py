@@ -5,7 +5,7 @@
     python -m benchmarks.workloads languages
 
 A request is the first mask and then every step of valid texts. Each case runs in a new process with cold
-caches. `--cases` adds JSON Lines with `name`, `kind`, `spec` and `accept`.
+caches, and the fastest of three turns counts. `--cases` adds JSON Lines with `name`, `kind`, `spec` and `accept`.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from typing import Any
 
 from benchmarks.engines import ENGINES
 from benchmarks.languages import SENTENCES
-from benchmarks.replay import Case, Instance, Outcome, run
+from benchmarks.replay import Case, Instance, Outcome, run_cold
 from benchmarks.report import print_table
 from benchmarks.vocabularies import VOCABULARIES
 
@@ -151,8 +151,8 @@ def main() -> None:
     for name, kind, source, texts in suites[arguments.suite]:
         if arguments.only in name:
             case = Case(name, kind, source, [Instance(True, tokenizer.encode(text)) for text in texts])
-            engines = (partial(ENGINES[engine], tokenizer) for engine in ("handrail", "llguidance"))
-            rows[name] = describe(*(run(engine, [case], arguments.timeout).outcomes[0] for engine in engines))
+            engines = [partial(ENGINES[engine], tokenizer) for engine in ("handrail", "llguidance")]
+            rows[name] = describe(*run_cold(engines, case, arguments.timeout))
     labels = next(iter(rows.values()))
     print_table(
         "Handrail / llguidance", {label: {name: row[label] for name, row in rows.items()} for label in labels}
