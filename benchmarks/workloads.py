@@ -5,7 +5,8 @@
     python -m benchmarks.workloads languages
 
 A request is the first mask and then every step of valid texts. Each case runs in a new process with cold
-caches, and the fastest of three turns counts. `--cases` adds JSON Lines with `name`, `kind`, `spec` and `accept`.
+caches, and the fastest of three turns counts.
+`--cases` adds JSON Lines with `name`, `kind`, `spec` and `accept`.
 """
 
 import argparse
