@@ -101,3 +101,15 @@ def test_the_way_that_a_mask_counted_on_is_found_again():
     matcher = hr.grammar(source).matcher(vocab, max_tokens=4)
     assert matcher.advance(ord("q"))
     assert allowed(matcher, vocab) == [vocab.tokens.index(b"jk")]
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        hr.json_schema({"minProperties": 10**9}),
+        hr.grammar('root ::= "{" root{1000000000} | "1"', syntax="gbnf"),
+    ],
+)
+def test_a_way_that_cannot_fit_is_not_written_out(constraint):
+    options = allowed(constraint.matcher(VOCAB, max_tokens=16))
+    assert ord("1") in options and ord("{") not in options

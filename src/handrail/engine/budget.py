@@ -27,6 +27,7 @@ from handrail.engine.walk import Walk
 _SEARCHED_VOCABULARY: Final = 1024  # up to this size, tokens can be searched where bytes lack tokens
 _SEARCH_STEPS: Final = 2_000
 _UNFINISHED_BYTES: Final = 3  # of a character that a token ends inside
+_OVERESTIMATE: Final = 1_000  # a size this many times what can fit is not worth writing out
 _MEMO_ENTRIES: Final = 20_000
 
 
@@ -42,6 +43,7 @@ class Budget:
         self.has_every_byte = scanner.spells_ascii(banned)
         self.searches_tokens = not self.has_every_byte and len(scanner.spellings) <= _SEARCHED_VOCABULARY
         self.narrowed: dict[tuple[Frontier, int, int], Piece | None] = {}
+        self._most_bytes = limit * scanner.trie.longest
         self._known: Known = {}
         self._costs: dict[object, int] = {}
 
@@ -66,9 +68,11 @@ class Budget:
         """Tokens enough to finish after a lexeme, whatever its text."""
         cost = self._costs.get((then, tag))
         if cost is None:
-            start = Trail(None, b"", self.machine.expand(then, tag))
-            start.offset = UNBOUNDED
-            rest = self._known.get((then, tag)) or complete(self.machine, start, self._known)
+            rest = self._known.get((then, tag))
+            if rest is None and then.size(tag) <= _OVERESTIMATE * self._most_bytes:
+                start = Trail(None, b"", self.machine.expand(then, tag))
+                start.offset = UNBOUNDED
+                rest = complete(self.machine, start, self._known, self._most_bytes)
             cost = UNBOUNDED if rest is None else self.text_cost(rest.text) + rest.margin
             self._costs[then, tag] = cost
         return cost
@@ -111,7 +115,9 @@ class Budget:
             for data, tag in thread.lexeme.endings()
             if data
         ]
-        for _, index, data in sorted(ways):
+        for cost, index, data in sorted(ways):
+            if cost >= UNBOUNDED:
+                return
             following = along(self.machine, trail, trail.state.threads[index], data)
             found.append(None if following is None else self._tokens_after(data, following))
             if self._fits(found[-1:], trail):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from handrail.engine.expression import UNBOUNDED
 from handrail.engine.machine import Machine
 from handrail.engine.text import LONGEST_CHARACTER
 from handrail.engine.threads import Continuation, State, Thread, Trail
@@ -73,15 +74,17 @@ Known = dict[tuple[Continuation, int], Completion]
 """What finishes the output after a continuation and tag, whatever the text before it."""
 
 
-def complete(machine: Machine, start: Trail, known: Known | None = None) -> Completion | None:
-    """A short completion. Only an inexact constraint can make it retreat, or fail within `CALL_WORK`."""
+def complete(
+    machine: Machine, start: Trail, known: Known | None = None, most: int = UNBOUNDED
+) -> Completion | None:
+    """A short completion, given up past `most` bytes or `CALL_WORK`, or if an inexact constraint has none."""
     try:
-        return _complete(machine, start, known)
+        return _complete(machine, start, known, most)
     except WorkSpent:  # a budget has only to rule this way out
         return None
 
 
-def _complete(machine: Machine, start: Trail, known: Known | None) -> Completion | None:
+def _complete(machine: Machine, start: Trail, known: Known | None, most: int) -> Completion | None:
     begin_call()
     path: list[tuple[Trail, list[Way]]] = []
     taken: list[Way] = []
@@ -97,6 +100,8 @@ def _complete(machine: Machine, start: Trail, known: Known | None) -> Completion
             rest = known.get((taken[-1].thread.then, taken[-1].tag)) if known and taken else None
             if rest is not None or following.state.is_complete:
                 return _join(machine, taken, rest or Completion(b"", 0), known)
+            if following.offset - start.offset > most:
+                return None
             path.append((following, ways_on(following.state)))
             if taken:
                 threads.add((taken[-1].thread.lexeme, taken[-1].thread.then))
