@@ -35,11 +35,7 @@ class Excluding(LLGuidance):
 
 
 def _request(outcome: Outcome) -> str:
-    return (
-        outcome.verdict
-        if outcome.failures
-        else f"{(outcome.first_mask_ns + sum(outcome.steps_ns)) / 1e6:,.1f}"
-    )
+    return outcome.verdict if outcome.failures else f"{outcome.request_ms:,.1f}"
 
 
 def main() -> None:

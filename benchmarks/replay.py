@@ -43,6 +43,10 @@ class Outcome:
     failures: list[Failure] = field(default_factory=list)
 
     @property
+    def request_ms(self) -> float:
+        return (self.first_mask_ns + sum(self.steps_ns)) / 1e6
+
+    @property
     def verdict(self) -> str:
         return min((failure.fault for failure in self.failures), key=FAULTS.index, default="passed")
 

@@ -15,6 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.report import print_table
+
 POLICY = '[[rule]]\nname = "refunds"\nregex = "refund|money back"\naction = "redact"\n'
 SCHEMA = '{"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}'
 GRAMMAR = Path(__file__).parent.parent / "examples" / "select.lark"
@@ -57,9 +59,9 @@ def main() -> None:
             for _ in range(1 + runs)
         ][1:]  # the first writes the bytecode
     medians = {name: statistics.median(each[name] for each in rounds) for name in named}
-    print(f"| command | median | against `{BASELINE}` |\n| --- | --- | --- |")
-    for name, median in medians.items():
-        print(f"| {name} | {median:.0f} ms | {median / medians[BASELINE]:.2f} |")
+    times = {name: f"{median:.0f} ms" for name, median in medians.items()}
+    ratios = {name: f"{median / medians[BASELINE]:.2f}" for name, median in medians.items()}
+    print_table("command", {"median": times, f"against `{BASELINE}`": ratios})
 
 
 if __name__ == "__main__":

@@ -114,12 +114,8 @@ def languages() -> Iterator[Workload]:
 
 def describe(ours: Outcome, theirs: Outcome) -> dict[str, str]:
     def figures(outcome: Outcome) -> list[float]:
-        steps = sum(outcome.steps_ns)
-        return [
-            outcome.first_mask_ns / 1e6,
-            steps / len(outcome.steps_ns) / 1e3,
-            (outcome.first_mask_ns + steps) / 1e6,
-        ]
+        mean_step_ns = sum(outcome.steps_ns) / len(outcome.steps_ns)
+        return [outcome.first_mask_ns / 1e6, mean_step_ns / 1e3, outcome.request_ms]
 
     labels = ["first mask, ms", "mean step, µs", "request, ms"]
     if ours.failures:

@@ -9,7 +9,7 @@ from mypy_extensions import i64, mypyc_attr
 from handrail.engine.analysis import live_chars
 from handrail.engine.cache import charge, paired
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet
-from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
 from handrail.engine.filters import Filter
 from handrail.engine.groups import WIDE_GROUPS, ascii_in, groups_touching
 from handrail.engine.lexeme import Lexeme
@@ -40,6 +40,7 @@ class Lexicon:
     def __init__(self, grammar: Productions, ban: Filter | None) -> None:
         self.grammar = grammar
         self.ban = ban
+        self._skip_symbols = list(range(-len(grammar.skippable), 0))
         self._languages = grammar.terminals | {
             -1 - number: text.language for number, text in enumerate(grammar.skippable)
         }
@@ -75,7 +76,7 @@ class Lexicon:
         if not (not_first.is_empty or language.alphabet.intersect(not_first).is_empty):
             firsts = live_chars(language)
             if firsts.without(not_first).is_empty:
-                language = chars(NO_CHARS)
+                language = NOTHING
             elif not firsts.intersect(not_first).is_empty:
                 language = both([language, concat(chars(not_first.complement()), ANYTHING)])
         return sized(language, 1, UNBOUNDED)  # the parser itself steps over an empty terminal
@@ -116,7 +117,7 @@ class Lexicon:
             terminals = self.grammar.prediction_of(symbol).terminals
             found = self._skips[symbol] = [
                 skipped
-                for skipped in range(-len(self.grammar.skippable), 0)
+                for skipped in self._skip_symbols
                 if symbol == END_OF_TEXT or self._can_follow(terminals, skipped)
             ]
         return found
@@ -134,7 +135,7 @@ class Lexicon:
             reached = [skipped]
             for current in reached:
                 spend(100 * len(reached) * len(self.grammar.skippable))
-                for other in range(-len(self.grammar.skippable), 0):
+                for other in self._skip_symbols:
                     if other not in reached and self.lexeme(other, self.not_first(current), 0):
                         reached.append(other)
             self._restricted[skipped] = sorted([self.not_first(text) for text in reached], key=_size_of)
@@ -166,10 +167,10 @@ class Lexicon:
     def skip_margin(self) -> int:
         """The bytes that it may take to get from the end of skipped text to any terminal."""
         if self._skip_margin < 0:
-            skips = list(range(-len(self.grammar.skippable), 0))
-            margin = sum([len(opening.lexeme.endings()[0][0]) for opening in self.open(skips, NO_CHARS, 0)])
+            openings = self.open(self._skip_symbols, NO_CHARS, 0)
+            margin = sum([len(opening.lexeme.endings()[0][0]) for opening in openings])
             firsts = int(self.first_groups(list(self.grammar.terminals)))
-            for skipped in skips:
+            for skipped in self._skip_symbols:
                 if all(groups_touching(not_first) & firsts for not_first in self._restrictions(skipped)):
                     margin += _DETOUR_BYTES
                     break

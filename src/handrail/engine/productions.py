@@ -143,15 +143,15 @@ class Prediction:
         self._goals: dict[int, list[int]] = {}
         pending, seen = list(expected), set(expected)
         for head in pending:
-            for dot in grammar.first_dots[head]:
-                while (symbol := grammar.symbol_at[dot]) != COMPLETE:
-                    self.waiting.setdefault(symbol, []).append(dot)
-                    if symbol not in seen:
-                        seen.add(symbol)
-                        pending.append(symbol)
-                    if grammar.lengths[symbol]:
-                        break
-                    dot += 1
+            dots: list[int] = []
+            for first in grammar.first_dots[head]:
+                grammar.enter(first, dots)
+            for dot in dots:
+                symbol = grammar.symbol_at[dot]
+                self.waiting.setdefault(symbol, []).append(dot)
+                if symbol not in seen:
+                    seen.add(symbol)
+                    pending.append(symbol)
         charge(600 + 400 * len(pending))
         self.terminals = [symbol for symbol in pending if symbol in grammar.terminals]
 
