@@ -1,5 +1,8 @@
 """Make a language model's output obey rules, and see what that did to the answer."""
 
+import importlib
+import typing
+
 from handrail.constraints import (
     Constraint,
     ban,
@@ -10,9 +13,7 @@ from handrail.constraints import (
     regex,
     repeat,
     special,
-    structural_tag,
     text,
-    tool_calls,
 )
 from handrail.engine.batch import fill_draft_masks, fill_masks
 from handrail.engine.logits import allocate_mask, apply_mask, masked_softmax
@@ -32,7 +33,27 @@ from handrail.errors import (
     WorkLimitError,
 )
 from handrail.generation.loading import load
-from handrail.guards import Finding, Guard, Rule, Verdict
+
+# These load on first use, because most programs need none of them.
+_LAZY_MODULES = {
+    **dict.fromkeys(["structural_tag", "tool_calls"], "handrail.constraints.tools"),
+    **dict.fromkeys(["Finding", "Guard", "Rule", "Verdict"], "handrail.guards"),
+}
+
+if typing.TYPE_CHECKING:
+    from handrail.constraints.tools import structural_tag, tool_calls
+    from handrail.guards import Finding, Guard, Rule, Verdict
+else:  # a type checker that saw `__getattr__` would pass any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_LAZY_MODULES[name]), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*globals().keys() | _LAZY_MODULES.keys()]
+
 
 __all__ = [
     "BudgetError",

@@ -1,4 +1,4 @@
-"""Front ends: what a constraint can be written in."""
+"""Front ends: what a constraint can be written in. Tool calls are in `tools`, which is not loaded here."""
 
 from handrail.constraints.bans import Ban, ban
 from handrail.constraints.base import Constraint, Mismatch
@@ -6,7 +6,6 @@ from handrail.constraints.composition import optional, repeat
 from handrail.constraints.grammar_constraint import grammar
 from handrail.constraints.json_constraint import json_schema
 from handrail.constraints.regular import choice, regex, special, text
-from handrail.constraints.tools import structural_tag, tool_calls
 
 __all__ = [
     "Ban",
@@ -20,7 +19,5 @@ __all__ = [
     "regex",
     "repeat",
     "special",
-    "structural_tag",
     "text",
-    "tool_calls",
 ]

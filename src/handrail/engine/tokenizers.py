@@ -8,7 +8,6 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from handrail.engine.pieces import Decode, is_text, spell_pieces
@@ -198,7 +197,8 @@ def _configured_end_tokens(name: str, *, download: bool) -> list[int]:
             continue
         if path is not None:
             try:
-                configured = json.loads(Path(path).read_bytes()).get("eos_token_id")
+                with open(path, "rb") as file:
+                    configured = json.load(file).get("eos_token_id")
             except ValueError as error:
                 raise VocabularyError(f"{path} is not valid JSON: {error}") from None
             if configured is not None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from handrail import constraints
 from handrail.constraints.base import Constraint
+from handrail.constraints.tools import structural_tag
 from handrail.engine.logits import allocate_mask
 from handrail.engine.matcher import Matcher
 from handrail.engine.tokenizers import read_tokenizer
@@ -52,7 +53,7 @@ def build_constraint(
         case "grammar":
             return constraints.grammar(source, syntax="gbnf" if _GBNF_RULE.search(source) else "lark")
         case "structural_tag":
-            return constraints.structural_tag(source)
+            return structural_tag(source)
     raise ConstraintError(f"unknown kind of constraint: {kind}")
 
 
