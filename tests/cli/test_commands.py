@@ -4,10 +4,11 @@ import re
 import string
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
-from handrail.cli import options
+from handrail.cli import SUMMARIES, options
 from handrail.cli.terminal import printable
 from handrail.engine import matcher
 from tests.generation.tables import scripted_model
@@ -27,6 +28,7 @@ def files(tmp_path, monkeypatch):
         "a.gbnf": 'root ::= "a"+\r\n',
         "bans.txt": "\ufeffrefund \r\n\r\nmoney back\r\n",
         "empty.txt": "\n",
+        "policy.toml": '[[rule]]\nname = "tea"\nregex = "tea"\naction = "redact"\n',
     }.items():
         (tmp_path / name).write_bytes(text.encode())
 
@@ -142,9 +144,52 @@ def test_version_says_whether_it_is_compiled_without_loading_torch():
     assert output.endswith("(not compiled)\n" if matcher.__file__.endswith(".py") else "(compiled)\n")
 
 
-def test_a_command_loads_only_what_it_needs():
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_each_command_has_help(run_cli, name):
+    assert f"\n  {name} " in run_cli("--help").stdout
+    status, stdout, _ = run_cli(name, "--help")
+    assert status == 0 and SUMMARIES[name] in " ".join(stdout.split())
+
+
+def test_help_shows_options_in_sections(run_cli):
+    stdout = run_cli("generate", "--help").stdout
+    assert re.findall(r"(?m)^(\w+):$", stdout) == ["Options", "Constraint", "Model", "Decoding"]
+    assert "--draft / --no-draft" in stdout and "[declared|any]" in stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["chek"], "Did you mean 'check'"),
+        (["check", "--regx", "a"], "--regex"),
+        (["check", "--key-order", "sorted"], "'declared', 'any'"),
+        (["generate", "hi", "--top-k", "many"], "--top-k"),
+        (["classify", "hi"], "--label"),
+        (["serve", "--port", 70_000], "65535"),
+        (["guard"], "POLICY"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_named(run_cli, arguments, cause):
+    status, stdout, stderr = run_cli(*arguments)
+    assert (status, stdout) == (2, "") and cause in stderr
+
+
+def test_a_value_may_begin_with_a_dash(run_cli):
+    assert run_cli("check", "--regex", r"-?\d", "--", "-1") == (0, "valid\n", "")
+
+
+def test_an_interrupt_does_not_read_as_a_no(run_cli, monkeypatch):
+    monkeypatch.setattr(options, "load", Mock(side_effect=KeyboardInterrupt))
+    assert run_cli("generate", "hi") == (130, "", "")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["--help"], ["check", "--schema", "schema.json", '{"n":1}'], ["guard", "policy.toml", "bans.txt"]],
+)
+def test_a_command_loads_only_what_it_needs(arguments):
     script = "import atexit, sys, handrail.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
-    command = [sys.executable, "-c", script, "check", "--regex", "tea", "tea"]
-    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    assert "handrail.cli.check" in loaded
-    assert not loaded & {"handrail.cli.serve", "handrail.generation.model", "regex", "rich.console", "torch"}
+    loaded = set(subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split())
+    assert ("handrail.guards" in loaded) == (arguments[0] == "guard")
+    ours = {"handrail.cli.options", "handrail.constraints.tools", "handrail.generation.model"}
+    assert not loaded & (ours | {"asyncio", "pydantic", "referencing", "regex", "rich", "torch"})

@@ -2,18 +2,21 @@
 
 import hashlib
 import pickle
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 from rich import progress
 from rich.console import Console
 
 from handrail.batch.progress import keep_progress
 from handrail.batch.rows import Batch, Finished, Row, Task
-from handrail.cli.options import ConstraintOptions, DecodingOptions, ModelOptions, with_option_groups
+from handrail.cli.commands import argument, option
+from handrail.cli.constraint_options import ConstraintOptions
+from handrail.cli.options import DecodingOptions, ModelOptions
 from handrail.cli.records import scan_records
 from handrail.cli.terminal import note
 from handrail.errors import RequestError
@@ -21,28 +24,24 @@ from handrail.generation.options import Options
 from handrail.guards import Guard
 
 
-@with_option_groups
 def batch(
-    prompts: Annotated[Path, typer.Argument(help="JSON Lines or CSV.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where the JSON Lines go.")],
+    prompts: Annotated[Path, argument("JSON Lines or CSV.")],
+    output: Annotated[Path, option("Where the JSON Lines go.", "--output", "-o", metavar="FILE")],
     rules: ConstraintOptions,
     source: ModelOptions,
     decoding: DecodingOptions,
-    column: Annotated[str, typer.Option(help="The key or column that holds each prompt.")] = "prompt",
-    system: Annotated[str | None, typer.Option(help="A system message for every row.")] = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Guard every row with this policy.")
-    ] = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Rows that run, and are saved, together.")] = 16,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")] = False,
-    ray: Annotated[
-        bool, typer.Option("--ray", help="Run on Ray: at RAY_ADDRESS, or on this machine.")
-    ] = False,
+    column: Annotated[str, option("The key or column that holds each prompt.")] = "prompt",
+    system: Annotated[str | None, option("A system message for every row.")] = None,
+    policy: Annotated[Path | None, option("Guard every row with this policy.", metavar="FILE")] = None,
+    batch_size: Annotated[
+        int, option("Rows that run, and are saved, together.", type=click.IntRange(1))
+    ] = 16,
+    overwrite: Annotated[bool, option("Replace an existing output.")] = False,
+    ray: Annotated[bool, option("Run on Ray: at RAY_ADDRESS, or on this machine.")] = False,
     workers: Annotated[
-        int | None, typer.Option(min=1, help="For Ray. By default one a GPU, or else 2.")
+        int | None, option("For Ray. By default one a GPU, or else 2.", type=click.IntRange(1))
     ] = None,
 ) -> None:
-    """Answer every prompt in a file. Run the same command again to resume. Exits with 1 if any row failed."""
     if workers and not ray:
         raise RequestError("--workers needs --ray")
     if output.suffix.lower() in (".csv", ".tsv"):
@@ -75,7 +74,7 @@ def batch(
         errors = kept.errors()
     note(f"wrote {len(rows)} rows to {output}" + f"; {errors} of them hold an error" * bool(errors))
     if errors:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _read_rows(path: Path, column: str) -> list[Row]:

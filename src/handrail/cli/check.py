@@ -1,24 +1,22 @@
 """`handrail check`"""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from handrail.cli.commands import argument, option
+from handrail.cli.constraint_options import ConstraintOptions
 from handrail.cli.files import STANDARD_INPUT, read_text
-from handrail.cli.options import ConstraintOptions, with_option_groups
 from handrail.cli.terminal import write
 from handrail.errors import RequestError
 
 
-@with_option_groups
 def check(
     rules: ConstraintOptions,
-    text: Annotated[str | None, typer.Argument(help="By default, read from standard input.")] = None,
-    file: Annotated[Path | None, typer.Option(help="Read the text from a file.", metavar="FILE")] = None,
+    text: Annotated[str | None, argument("By default, read from standard input.")] = None,
+    file: Annotated[Path | None, option("Read the text from a file.", metavar="FILE")] = None,
 ) -> None:
-    """Say whether a text meets a constraint and, if not, where it fails. Needs no model."""
     if (constraint := rules.build()) is None:
         raise RequestError("give a constraint: --schema, --regex, --choice, --grammar, --ban or --ban-file")
     if text is not None and file is not None:
@@ -34,4 +32,4 @@ def check(
         return
     hint = " (to check the file of that name, use --file)" if text and os.path.isfile(text) else ""
     write(f"invalid: {mismatch}{hint}\n")
-    raise typer.Exit(1)
+    sys.exit(1)

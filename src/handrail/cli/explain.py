@@ -7,20 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from handrail.cli.commands import option
+from handrail.cli.constraint_options import ConstraintOptions
 from handrail.cli.generate import report_outcome
-from handrail.cli.options import (
-    ConstraintOptions,
-    DecodingOptions,
-    ModelOptions,
-    PromptOptions,
-    with_option_groups,
-)
+from handrail.cli.options import DecodingOptions, ModelOptions, PromptOptions
 from handrail.cli.terminal import printable, write
 from handrail.errors import RequestError
 from handrail.generation.explanation import LEVEL_BOUNDS, Explanation, level
@@ -31,18 +26,14 @@ _STYLES = ("", "black on #fdf3c4", "black on #fdd287", "black on #f79a62", "whit
 _WEAKEST_SHOWN = 8
 
 
-@with_option_groups
 def explain(
     asked: PromptOptions,
     rules: ConstraintOptions,
     source: ModelOptions,
     decoding: DecodingOptions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole trace as JSON.")] = False,
-    html: Annotated[
-        Path | None, typer.Option(help="Also write a report with bar charts.", metavar="FILE")
-    ] = None,
+    as_json: Annotated[bool, option("Print the whole trace as JSON.", "--json")] = False,
+    html: Annotated[Path | None, option("Also write a report with bar charts.", metavar="FILE")] = None,
 ) -> None:
-    """Show what the mask did to an output, and where it parts from the unconstrained one."""
     constraint, messages = rules.build(), asked.messages()
     if html is not None and not html.parent.is_dir():
         raise RequestError(f"cannot write {html}: there is no folder {html.parent}")

@@ -1,16 +1,10 @@
 """`handrail generate`"""
 
+import sys
 from dataclasses import asdict
 
-import typer
-
-from handrail.cli.options import (
-    ConstraintOptions,
-    DecodingOptions,
-    ModelOptions,
-    PromptOptions,
-    with_option_groups,
-)
+from handrail.cli.constraint_options import ConstraintOptions
+from handrail.cli.options import DecodingOptions, ModelOptions, PromptOptions
 from handrail.cli.terminal import note, write
 from handrail.generation.fields import describe_forcing
 from handrail.generation.result import Result
@@ -18,11 +12,9 @@ from handrail.generation.result import Result
 HEAVILY_FORCED = 0.05  # a value with less allowed mass than this is pointed out
 
 
-@with_option_groups
 def generate(
     asked: PromptOptions, rules: ConstraintOptions, source: ModelOptions, decoding: DecodingOptions
 ) -> None:
-    """Write an output that meets a constraint. Only the output goes to standard output."""
     constraint, messages = rules.build(), asked.messages()
     stream = source.load().stream(messages, constraint, **asdict(decoding))
     for text in stream:
@@ -50,4 +42,4 @@ def report_outcome(result: Result) -> None:
         )
     if result.abstention:
         note(f"abstained: {result.abstention}")
-        raise typer.Exit(1)
+        sys.exit(1)

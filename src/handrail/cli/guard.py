@@ -2,34 +2,31 @@
 
 import json
 import logging
+import sys
 from bisect import bisect_right
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from handrail.cli.commands import argument, option
 from handrail.cli.files import STANDARD_INPUT, read_text
 from handrail.cli.terminal import note, write
 from handrail.errors import CheckError, PolicyError
 from handrail.guards import Finding, Guard, Verdict
 from handrail.guards.verdict import Side
 
-PolicyArgument = Annotated[Path, typer.Argument(help="A TOML policy file.")]
-SideOption = Annotated[Side, typer.Option(help="Which of the policy's rules to apply.")]
+PolicyArgument = Annotated[Path, argument("A TOML policy file.")]
+SideOption = Annotated[Side, option("Which of the policy's rules to apply.")]
 
 
 def guard(
     policy: PolicyArgument,
-    files: Annotated[
-        list[Path] | None, typer.Argument(help="Each file is one text.", show_default="standard input")
-    ] = None,
+    files: Annotated[tuple[Path, ...], argument("Each file is one text. By default, standard input.")] = (),
     on: SideOption = "output",
-    as_json: Annotated[bool, typer.Option("--json", help="Print each verdict as a line of JSON.")] = False,
+    as_json: Annotated[bool, option("Print each verdict as a line of JSON.", "--json")] = False,
 ) -> None:
-    """Print what a policy lets be shown of each text. Exits with 1 if any did not pass."""
     checker = load_guard(policy, on)
-    paths = files or [STANDARD_INPUT]
+    paths = files or (STANDARD_INPUT,)
     texts = [read_text(path) for path in paths]
     verdicts = checker.check_many(texts, on=on)
     for path, text, verdict in zip(paths, texts, verdicts, strict=True):
@@ -40,7 +37,7 @@ def guard(
     for finding in (finding for verdict in verdicts for finding in verdict.findings if finding.error):
         raise CheckError(f"rule {finding.rule!r} failed closed: {finding.error}")
     if not all(verdict.passed for verdict in verdicts):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def load_guard(policy: Path, on: Side) -> Guard:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import typer
 
+from handrail.cli.commands import argument, option
 from handrail.cli.guard import PolicyArgument, SideOption, load_guard
 from handrail.cli.records import read_records
 from handrail.cli.terminal import write
@@ -32,14 +32,13 @@ _MISSES_SHOWN = 10
 
 def guard_eval(
     policy: PolicyArgument,
-    data: Annotated[Path, typer.Argument(help="Labelled texts, as JSON Lines or CSV.")],
-    text_column: Annotated[str, typer.Option(help="The key or column that holds the text.")] = "text",
-    label_column: Annotated[str, typer.Option(help="The one that is true for a violation.")] = "violates",
+    data: Annotated[Path, argument("Labelled texts, as JSON Lines or CSV.")],
+    text_column: Annotated[str, option("The key or column that holds the text.")] = "text",
+    label_column: Annotated[str, option("The one that is true for a violation.")] = "violates",
     on: SideOption = "output",
-    plot: Annotated[Path | None, typer.Option(help="Save a precision-recall plot (PNG, SVG or PDF).")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    plot: Annotated[Path | None, option("Save a precision-recall plot (PNG, SVG or PDF).")] = None,
+    as_json: Annotated[bool, option("Print the report as JSON.", "--json")] = False,
 ) -> None:
-    """Measure a policy's precision, recall and latency, and suggest thresholds for its judges."""
     from rich.console import Console
     from rich.progress import track
 

@@ -6,11 +6,12 @@ import signal
 from dataclasses import asdict, dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
+import click
 
-from handrail.cli.options import ModelOptions, with_option_groups
+from handrail.cli.commands import Declaration, option
+from handrail.cli.options import ModelOptions
 from handrail.cli.terminal import note
 from handrail.constraints.tools.formats import find_format
 from handrail.errors import RequestError
@@ -20,8 +21,8 @@ from handrail.server.settings import Settings
 UPSTREAM_KEY_VARIABLE = "HANDRAIL_UPSTREAM_KEY"
 
 
-def _limit(help_text: str, lowest: float = 1) -> Any:
-    return typer.Option(help=help_text, min=lowest, rich_help_panel="Limits")
+def _limit(help_text: str, lowest: int = 1) -> Declaration:
+    return option(help_text, section="Limits", type=click.IntRange(lowest))
 
 
 @dataclass
@@ -30,39 +31,31 @@ class LimitOptions:
     max_tokens: Annotated[int, _limit("Output tokens for one request.")] = Settings.max_tokens
     max_running: Annotated[int, _limit("Requests answered at once.")] = Settings.max_running
     max_waiting: Annotated[int, _limit("Requests in the queue.", 0)] = Settings.max_waiting
-    compile_seconds: Annotated[float, _limit("Time to compile a constraint.", 0.01)] = (
-        Settings.compile_seconds
-    )
+    compile_seconds: Annotated[
+        float, option("Time to compile a constraint.", section="Limits", type=click.FloatRange(0.01))
+    ] = Settings.compile_seconds
     shutdown_seconds: Annotated[int, _limit("Time to finish requests at exit.", 0)] = (
         Settings.shutdown_seconds
     )
 
 
-@with_option_groups
 def serve(
     local: ModelOptions,
     limits: LimitOptions,
     upstream: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Guard this OpenAI-compatible server, and load no model."),
+        str | None, option("Guard this OpenAI-compatible server, and load no model.", metavar="URL")
     ] = None,
-    policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Guard every reply with this policy.")
-    ] = None,
-    host: Annotated[str, typer.Option(help="Any address but loopback needs an API key.")] = Settings.host,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = Settings.port,
-    api_key: Annotated[
-        str | None, typer.Option(envvar="HANDRAIL_API_KEY", help="Clients must send it.")
-    ] = None,
+    policy: Annotated[Path | None, option("Guard every reply with this policy.", metavar="FILE")] = None,
+    host: Annotated[str, option("Any address but loopback needs an API key.")] = Settings.host,
+    port: Annotated[int, option("0 takes any free port.", type=click.IntRange(0, 65535))] = Settings.port,
+    api_key: Annotated[str | None, option("Clients must send it.", envvar="HANDRAIL_API_KEY")] = None,
     allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A name that clients reach the server by. Repeatable."),
-    ] = None,
+        tuple[str, ...], option("A name that clients reach the server by. Repeatable.", metavar="NAME")
+    ] = (),
     tool_format: Annotated[
-        str | None, typer.Option(help="How the model writes calls. By default, read from its chat template.")
+        str | None, option("How the model writes calls. By default, read from its chat template.")
     ] = None,
 ) -> None:
-    """Serve a model through OpenAI's API, with a playground at /."""
     try:
         from handrail.server.listening import listen, url_of, web_server
         from handrail.server.local import LocalSource
@@ -78,7 +71,7 @@ def serve(
     if tool_format:
         find_format(tool_format)
     settings = Settings(
-        host=host, port=port, api_key=api_key or None, allowed_hosts=tuple(allow_host or ()), **asdict(limits)
+        host=host, port=port, api_key=api_key or None, allowed_hosts=allow_host, **asdict(limits)
     )
     guard = Guard.from_file(policy) if policy else None
     with listen(settings) as listener:
