@@ -1,3 +1,4 @@
+import gc
 import io
 import sys
 from typing import NamedTuple
@@ -23,6 +24,7 @@ def run_cli(monkeypatch, capsys):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as stopped:
             main()
+        gc.unfreeze()
         return Outcome(stopped.value.code, *capsys.readouterr())
 
     return run

@@ -1,5 +1,6 @@
 """The `handrail` command. Each subcommand is one function in a module of its own."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -73,6 +74,7 @@ def _root() -> None:
 
 def main() -> None:
     """Runs the command line. A `HandrailError` or `OSError` from any command ends as one line."""
+    gc.freeze()  # the modules live until exit, where walking them would add a tenth to a short command
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a locale's own encoding may lack a model's characters
     try:
