@@ -36,11 +36,10 @@ def test_past_a_limit_the_error_names_it(name):
 
 
 ON_A_SMALL_STACK = """
-import sys
 import threading
 from benchmarks.limit_cases import DEEP, outcome_of
 
-threading.stack_size(256 << 10 if sys.version_info < (3, 13) else 1 << 20)
+threading.stack_size(256 << 10)
 threading.Thread(target=lambda: print(*map(outcome_of, DEEP))).start()
 """
 
@@ -49,6 +48,43 @@ threading.Thread(target=lambda: print(*map(outcome_of, DEEP))).start()
 def test_the_deepest_inputs_fit_a_small_stack():
     done = subprocess.run([sys.executable, "-c", ON_A_SMALL_STACK], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()) == (0, ["ok"] * len(DEEP)), done.stderr
+
+
+LONG_CHAINS = """
+import gc
+import threading
+import handrail as hr
+from benchmarks.limit_cases import LIST, VOCAB, arrays, nested
+
+# Kept here, since Python 3.13 cannot free the caller's own deep data on a small stack.
+LINKS = {str(n): arrays({"$ref": f"#/$defs/{n + 1}"}) for n in range(9_000)} | {"9000": {}}
+SCHEMAS = [
+    nested(9_000, arrays, {}),
+    {"examples": nested(9_000, lambda inner: [inner], 1)},
+    {"$ref": "#/$defs/0", "$defs": LINKS},
+]
+
+def run():
+    for schema in SCHEMAS:
+        matcher = hr.json_schema(schema).matcher(VOCAB)
+        gc.collect()
+        assert matcher.advance(ord("["))
+    nested(9_000, lambda before: before + "a", LIST)
+    nested(9_000, lambda after: "a" | after, LIST)
+    hr.repeat(hr.regex("a|ab|b")).parse("a" * 9_000 + "ab")
+    del matcher
+    gc.collect()
+    print("freed")
+
+threading.stack_size(256 << 10)
+threading.Thread(target=run).start()
+"""
+
+
+@pytest.mark.skipif(not IS_COMPILED, reason="only the compiled build frees its objects in short runs")
+def test_long_chains_are_freed_on_a_small_stack():
+    done = subprocess.run([sys.executable, "-c", LONG_CHAINS], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "freed\n"), done.stderr
 
 
 def test_a_long_chain_pickles_flat():

@@ -158,7 +158,6 @@ def test_a_dropped_constraint_leaves_nothing_behind():
 
 
 DEEP = """
-import sys
 import threading
 import handrail as hr
 
@@ -176,7 +175,7 @@ def run():
     del constraint, matcher
     print("freed")
 
-needs_more = hr.engine.matcher.__file__.endswith(".py") or sys.version_info >= (3, 13)
+needs_more = hr.engine.matcher.__file__.endswith(".py")
 threading.stack_size(1 << 20 if needs_more else 256 << 10)
 threading.Thread(target=run).start()
 """

@@ -24,6 +24,8 @@ Operand = Constraint | str
 Piece = tuple[Constraint, int, int]
 """A member, and the span of the text that it matched."""
 
+_ANCHOR_SPACING = 100
+
 
 def literal(text: str) -> Constraint:
     begin_call()
@@ -40,6 +42,10 @@ class Composite(Constraint):
         self._depth = max(operand._depth + (not self._splices(operand)) for operand in operands)
         self._languages: dict[frozenset[str] | None, Expression | None] = {}
         self._part_count = sum(operand._part_count for operand in operands)
+        # A far operand, freed after the others, as in `Trail`.
+        largest = max(operands, key=lambda operand: operand._part_count)
+        is_near = largest._part_count // _ANCHOR_SPACING == self._part_count // _ANCHOR_SPACING
+        self._anchor: Constraint = largest._anchor if is_near and isinstance(largest, Composite) else largest
         if self._part_count > COMPOSED_PARTS:
             raise LimitError(f"a composition has over {COMPOSED_PARTS:,} parts (COMPOSED_PARTS)")
         if self._depth > LOGIC_NESTING:
@@ -111,23 +117,21 @@ def _split(text: str, members: list[Constraint], low: int, high: int) -> list[Pi
 
     The members are taken in turn, and the last of them as often as is needed.
     """
-    pending: list[tuple[int, int, Any]] = [(0, 0, None)]
+    pending = [(0, 0)]
+    cuts: list[int] = []  # those that lead to the place being tried
     tried: set[tuple[int, int]] = set()
     allowance = STEP_WORK + 20 * len(text)
     while pending:
-        index, start, trail = pending.pop()
+        index, start = pending.pop()
+        cuts[index:] = [start]
         if start == len(text) and index >= low:
-            pieces: list[Piece] = []
-            while trail is not None:
-                piece, trail = trail
-                pieces.append(piece)
-            return pieces[::-1]
+            return [(members[min(at, len(members) - 1)], cuts[at], cuts[at + 1]) for at in range(index)]
         place = (min(index, low) if high >= len(text) + low else index, start)
         if index < high and place not in tried:
             tried.add(place)
             member = members[min(index, len(members) - 1)]
             stops = [stop for stop in member._ends(text, start) if stop > start or index < low]
-            pending += [(index + 1, stop, ((member, start, stop), trail)) for stop in stops]
+            pending += [(index + 1, stop) for stop in stops]
             allowance -= 1 + len(stops)
             if allowance < 0:
                 raise LimitError(f"the parts can divide this text in over {STEP_WORK:,} ways (STEP_WORK)")

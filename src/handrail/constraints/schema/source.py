@@ -6,6 +6,7 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any, final
 
+from handrail.constraints.joints import JOINT_SPACING, JointDict, JointList
 from handrail.constraints.schema.numbers import TOO_LARGE
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import NUMBER_DIGITS, SCHEMA_NESTING, SCHEMA_VALUES
@@ -20,8 +21,10 @@ class Source:
         self._holder = holder
         self.dynamic_anchors: list[str] = []
         level: list[Any] = [holder]
-        size = depth = 0
+        size = 0
+        self.depth = -1  # that of the level being copied, then of the deepest
         while level:
+            self.depth += 1
             below: list[Any] = []
             for container in level:
                 if isinstance(container, dict):
@@ -41,18 +44,17 @@ class Source:
                 if size > SCHEMA_VALUES:
                     raise LimitError(f"the schema holds over {SCHEMA_VALUES:,} values (SCHEMA_VALUES)")
             level = below
-            depth += 1
-            if depth > SCHEMA_NESTING:
+            if self.depth >= SCHEMA_NESTING:
                 raise LimitError(f"the schema nests over {SCHEMA_NESTING:,} deep (SCHEMA_NESTING)")
-        self.depth = depth - 1
         self.root: Any = holder[0]
         self.documents: dict[str, Any] = holder[1]
 
     def _own(self, value: object, container: object, key: object, below: list[Any]) -> object:
+        is_joint = self.depth % JOINT_SPACING == JOINT_SPACING - 1
         if isinstance(value, dict):
-            below.append(dict(value))
+            below.append(JointDict(value) if is_joint else dict(value))
         elif isinstance(value, list | tuple):
-            below.append(list(value))
+            below.append(JointList(value) if is_joint else list(value))
         elif value is None or _is_usable_number(value):
             if value is True and key == "$recursiveAnchor":
                 self.dynamic_anchors.append("")
