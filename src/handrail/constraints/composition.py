@@ -16,6 +16,7 @@ from handrail.engine.filters import Filter
 from handrail.engine.operators import ANYTHING
 from handrail.engine.sequences import ChoicePart, RegularPart, RepeatPart, SequencePart
 from handrail.engine.threads import Part
+from handrail.engine.words import any_of
 from handrail.engine.work import begin_call
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import COMPOSED_PARTS, LOGIC_NESTING, REPEAT_COUNT, STEP_WORK
@@ -29,7 +30,7 @@ _ANCHOR_SPACING = 100
 
 def literal(text: str) -> Constraint:
     begin_call()
-    return Regular(operators.literal(strings(text, "literal text")[0]), literal, text)
+    return Regular(any_of(strings(text, "literal text")), literal, text)
 
 
 class Composite(Constraint):

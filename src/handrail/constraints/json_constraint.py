@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -14,8 +16,10 @@ from handrail.constraints.schema.part import JsonPart
 from handrail.constraints.schema.policy import COMPACT, FLEXIBLE, Policy
 from handrail.constraints.schema.reader import Reader
 from handrail.constraints.schema.source import Source
+from handrail.engine.logits import allocate_mask
 from handrail.engine.threads import Part
-from handrail.errors import ConstraintError, LimitError
+from handrail.engine.vocabulary import REHEARSALS, Vocabulary
+from handrail.errors import ConstraintError, HandrailError, LimitError
 from handrail.limits import SOURCE_CHARACTERS
 
 _WIDEST_INDENT = 16
@@ -107,3 +111,20 @@ def json_schema(
         raise ConstraintError(f"key_order must be 'declared' or 'any', not {key_order!r}")
     options = {"key_order": key_order, "whitespace": whitespace, "undeclared_keys": undeclared_keys}
     return JsonSchema(schema, documents or {}, options)
+
+
+def _rehearse(vocab: Vocabulary) -> None:
+    """Scan strings, numbers and punctuation, by writing a value of each kind in the usual layouts."""
+    kinds = {"string": "a", "integer": 10, "number": -0.5, "boolean": True, "array": ["b", "c"]}
+    schema = {"properties": {kind: {"type": kind} for kind in kinds}, "required": list(kinds)}
+    value = kinds | {"other": {"a": None}}
+    constraint, bitmask = json_schema(schema), allocate_mask(1, vocab.size)
+    for text in (json.dumps(value), json.dumps(value, indent=2)):
+        matcher = constraint.matcher(vocab)
+        with suppress(HandrailError):  # not every vocabulary can spell JSON
+            for token in vocab.encode(text.encode()):
+                matcher.fill_mask(bitmask)
+                matcher.advance(token)
+
+
+REHEARSALS.append(_rehearse)

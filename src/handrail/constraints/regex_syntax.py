@@ -22,6 +22,7 @@ from handrail.engine.expression import EMPTY, UNBOUNDED, Expression
 from handrail.engine.laziness import LAZY
 from handrail.engine.operators import ANYTHING, Chars, chars, concat, either, optional, repeat, sequence
 from handrail.engine.unicode import in_any_case, property_class, python_class
+from handrail.engine.words import any_of
 from handrail.engine.work import begin_call, spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
@@ -36,6 +37,8 @@ _ASCII_CLASSES: Final = {
 }
 _CONTROLS: Final = {"a": 7, "f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 _HEX_WIDTHS: Final = {"x": 2, "u": 4, "U": 8}
+_PLAIN: Final = re.compile(r"(?:(?:[^\\^$.|?*+()\[{]|\\[^0-9A-Za-z])(?![?*+{]|\(\?\#))++")
+_ESCAPED: Final = re.compile(r"(?s)\\(.)")
 _COUNT: Final = re.compile(r"\{([0-9]*)(,?)([0-9]*)\}")
 _FLAGS: Final = re.compile(r"([aimsux]*)(?:-([imsx]+))?([:)])")
 _NAME: Final = re.compile(r"P?<(?![=!])[^>]+>")
@@ -116,18 +119,35 @@ class RegexReader:
         if depth > PATTERN_NESTING:
             raise LimitError(f"the regex nests over {PATTERN_NESTING} groups (PATTERN_NESTING)")
         options: list[Expression] = []
+        words: list[str] = []
         parts: list[Expression] = []
         while True:
             self._skip_comments()
+            text = self._plain_text()
             char = self._peek()
-            if char and char != "|" and char != ")":
-                spend(_ATOM_WORK)
-                parts.append(self._repeated(self._atom(depth)))
-                continue
-            options.append(sequence(parts))
+            is_last = not char or char == "|" or char == ")"
+            if is_last and text and not parts:
+                words.append(text)
+            else:
+                if text:
+                    parts.append(any_of([text]))
+                    continue
+                if not is_last:
+                    spend(_ATOM_WORK)
+                    parts.append(self._repeated(self._atom(depth)))
+                    continue
+                options.append(sequence(parts))
             if not self._take("|"):
-                return either(options)
+                return either(options + [any_of(words)] if words else options)
             parts = []
+
+    def _plain_text(self) -> str:
+        """The characters here that stand for themselves, with no quantifier after them."""
+        if self._peek() in "([.^$|)" or (self.flags and ("i" in self.flags or "x" in self.flags)):
+            return ""
+        match = self._match(_PLAIN)
+        text: str = "" if match is None else match[0]
+        return _ESCAPED.sub(r"\1", text) if "\\" in text else text
 
     def _count(self) -> tuple[int, int]:
         """The bounds of the quantifier here, or (-1, -1) if there is none."""

@@ -20,22 +20,7 @@ _PREFERRED: Final = [
     char_range(0, 0x10FFFF),
 ]
 _EXPLORED_STATES: Final = 256
-_LIVE_CHARS: Final[dict[int, CharSet]] = shared({})
 _IS_OPEN: Final[dict[int, bool]] = shared({})
-
-
-def live_chars(state: Expression) -> CharSet:
-    """The characters that a match can begin with."""
-    found = _LIVE_CHARS.get(state.id)
-    if found is None:
-        found = NO_CHARS
-        classes = state.partition().classes()
-        for label in range(1, len(classes)):
-            if state.after_class(label).is_live():
-                found = found.union(classes[label])
-        charge(100)
-        _LIVE_CHARS[state.id] = found
-    return found
 
 
 def plainest(members: CharSet) -> tuple[int, int]:
@@ -43,7 +28,7 @@ def plainest(members: CharSet) -> tuple[int, int]:
     for rank, preferred in enumerate(_PREFERRED):
         common = members.intersect(preferred)
         if not common.is_empty:
-            return rank, common.bounds[0]
+            return rank, common.first()
     raise ValueError("the set is empty")
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Final, final
 
 from handrail.engine.assertions import START, Ahead, Behind, consume, ends, skip
-from handrail.engine.charset import ALL_CHARS, CharSet, Partition, class_each, one_class, refine_all
+from handrail.engine.charset import ALL_CHARS, CharSet, Partition, class_each, one_char, one_class, refine_all
 from handrail.engine.expression import EMPTY, NOTHING, UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, Chars, Concat, Either, Repeat
 from handrail.engine.phrases import Phrases, is_word_char, needs_boundary, word_chars
 from handrail.engine.unicode import fold
-from handrail.engine.words import Words
+from handrail.engine.words import Words, WordSet
 
 END: Final = -1
 
@@ -78,6 +78,8 @@ class RegexAttempt(Attempt):
                 pending.append(tree.rest)
             elif isinstance(tree, Behind):
                 recalled.add(tree.members)
+            elif isinstance(tree, WordSet):
+                read.update([one_char(ord(char)) for char in set("".join(tree.words.suffixes()))])
             else:
                 read.add(tree.alphabet)
         return _telling_apart(read | recalled), _telling_apart(recalled)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
+from handrail.engine.charset import ALL_CHARS, ASCII, CharSet, overlaps
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.groups import ALL_GROUPS, TEXT_GROUPS, WIDE_GROUPS, free_groups, groups_of
 from handrail.engine.lexeme import Lexeme, Run
@@ -15,7 +15,6 @@ from handrail.engine.runs import Stretch
 from handrail.engine.spelling import BACKSLASH, is_plain_in_quotes, lead_byte
 from handrail.engine.text import Partial, Text, text_lexeme
 from handrail.engine.trie import Frontier, Trie
-from handrail.engine.wide import overlaps
 
 if TYPE_CHECKING:
     from handrail.engine.filters import Filtered

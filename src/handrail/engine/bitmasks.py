@@ -5,13 +5,15 @@ from __future__ import annotations
 from typing import Any, Final, final
 
 import numpy as np
-from librt.vecs import append, vec
+from librt.vecs import append, extend, vec
 from mypy_extensions import i32, i64
 
 from handrail.engine.groups import ASCII_GROUP_COUNT, GROUP
 
 NO_TOKENS: Final = vec[i32]()
 _BIT: Final = vec[i32]([1 << bit for bit in range(31)] + [-(1 << 31)])
+_FEW: Final = 32  # values that sort quicker than NumPy starts
+_GROUP_SETS_KEPT: Final = 64
 
 
 def zeros(word_count: int) -> vec[i32]:
@@ -67,13 +69,20 @@ def tokens_in(mask: vec[i32]) -> vec[i32]:
     return tokens
 
 
-def as_array(mask: object) -> Any:
-    return np.asarray(memoryview(mask))  # type: ignore[arg-type]
+def as_array(values: object, dtype: object = np.int32) -> Any:
+    return np.frombuffer(values, dtype)  # type: ignore[call-overload]
+
+
+def copy_of(mask: vec[i32]) -> vec[i32]:
+    return extend(vec[i32](capacity=len(mask)), mask)  # several times faster than a slice
 
 
 def sorted_distinct(values: vec[i64]) -> vec[i64]:
+    ordered = (
+        vec[i64](sorted(values)) if len(values) < _FEW else vec[i64](np.sort(as_array(values, np.int64)))
+    )
     distinct = vec[i64](capacity=len(values))
-    for value in vec[i64](np.sort(as_array(values))):
+    for value in ordered:
         if len(distinct) == 0 or value != distinct[-1]:
             distinct = append(distinct, value)
     return distinct
@@ -110,11 +119,12 @@ class TokenClasses:
                 append(lengths, length),
                 append(spaces, last_space),
             )
-        held_groups = np.pad(as_array(groups), padding)
-        self._lengths = np.pad(as_array(lengths), padding)
-        self._holding = np.stack([_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)])
+        held_groups = np.pad(as_array(groups, np.int64), padding)
+        self._longest = int(as_array(lengths).max())
+        self._lengths = np.pad(as_array(lengths), padding).astype(np.min_scalar_type(self._longest))
+        self._holding = [_pack(held_groups & (1 << bit) != 0) for bit in range(ASCII_GROUP_COUNT)]
         self._up_to: dict[int, Any] = {}
-        self._last_groups: tuple[int, Any] = (-1, None)
+        self._within: dict[int, Any] = {}
         is_spaced = np.pad(as_array(spaces) == 0, padding) & (self._lengths > 1)
         self.spaced = vec[i32](_pack(is_spaced))  # a space, then text without one
         self.spelled = vec[i32](_pack(held_groups != 0))
@@ -123,12 +133,17 @@ class TokenClasses:
     def made_of(self, groups: int, length: int, among: vec[i32]) -> vec[i32]:
         """Those of `among` with at most `length` characters, and no ASCII outside `groups`."""
         if length not in self._up_to:
-            self._up_to[length] = _pack(self._lengths <= length)
-        known = self._last_groups
-        if known[0] != groups:  # a counted run asks about the same groups at each length
-            others = [bit for bit in range(ASCII_GROUP_COUNT) if not groups >> bit & 1]
-            known = self._last_groups = (groups, ~np.bitwise_or.reduce(self._holding[others]))
-        return vec[i32](as_array(among) & self._up_to[length] & known[1])
+            self._up_to[length] = _pack(self._lengths <= min(length, self._longest))
+        within = self._within.get(groups)
+        if within is None:
+            if len(self._within) >= _GROUP_SETS_KEPT:
+                self._within = {}
+            outside = np.zeros_like(self._holding[0])
+            for bit in range(ASCII_GROUP_COUNT):
+                if not groups >> bit & 1:
+                    outside |= self._holding[bit]
+            within = self._within[groups] = ~outside
+        return vec[i32](as_array(among) & self._up_to[length] & within)
 
 
 def _pack(flags: Any) -> Any:

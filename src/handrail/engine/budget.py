@@ -20,7 +20,7 @@ from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder
 from handrail.engine.outlook import NO_OUTLOOK
 from handrail.engine.scanner import Scanner
-from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
+from handrail.engine.threads import DOUBTED, SURE, Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 from handrail.engine.walk import Walk
 
@@ -193,15 +193,16 @@ class BudgetedMaskBuilder(MaskBuilder):
         self.needed_room = 0
         self.is_binding = False
 
-    def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
+    def take(self, frontier: Frontier, thread: Thread, piece: Piece, doubt: int) -> None:
         if not self.affords(thread.lexeme.longest_ending(), thread.then):
-            is_doubtful = is_doubtful or self._budget.searches_tokens
+            is_doubtful = doubt != SURE or self._budget.searches_tokens
+            doubt = DOUBTED if is_doubtful else SURE
             narrowed = None if is_doubtful else self._narrowed(frontier, thread)
             if is_doubtful or narrowed is not None or not self._budget.has_every_byte:
                 self.is_binding = True
                 self.is_reusable = False
             piece = narrowed or piece
-        super().take(frontier, thread, piece, is_doubtful)
+        super().take(frontier, thread, piece, doubt)
 
     def _narrowed(self, frontier: Frontier, thread: Thread) -> Piece | None:
         """The tokens that leave room to finish, or None if they all do."""

@@ -14,6 +14,9 @@ from handrail.limits import CACHE_BYTES
 
 Table = TypeVar("Table", bound=dict[Any, Any])
 
+EMPTY_LIST: Final[list[Any]] = []
+"""For fields that are replaced and never changed. Each new list would be work for the collector."""
+
 
 @mypyc_attr(acyclic=True)
 class Memoising:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr
+from librt.strings import BytesWriter
+from librt.vecs import append, vec
+from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.cache import charge, new_id, paired, shared
 from handrail.engine.work import spend
@@ -17,27 +17,51 @@ _OR: Final = 0b1110
 _WITHOUT: Final = 0b0100
 
 
+def count_through(ascending: vec[i32], value: i64) -> i64:
+    """How many of these are at most `value`."""
+    low: i64 = 0
+    high: i64 = len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if i64(ascending[middle]) <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def overlaps(ranges: vec[i32], start: i64, stop: i64) -> bool:
+    """Whether any of these ascending starts and stops meets the range from `start` to `stop`."""
+    index = count_through(ranges, start)
+    return index & 1 == 1 or (index < len(ranges) and i64(ranges[index]) < stop)
+
+
 @final
 @mypyc_attr(acyclic=True)
 class CharSet:
     """`bounds` alternates the first code point of each range with the first one after it."""
 
-    def __init__(self, bounds: tuple[int, ...]) -> None:
+    def __init__(self, bounds: vec[i32]) -> None:
         self.bounds = bounds
         self.id = new_id()
-        self.is_empty = not bounds
-        self.size = sum(bounds[1::2]) - sum(bounds[::2])
+        self.is_empty = len(bounds) == 0
+        self.size = 0
+        self.groups: i64 = -1  # kept here by `groups_touching`
+        for index in range(0, len(bounds), 2):
+            self.size += int(bounds[index + 1] - bounds[index])
 
-    def has(self, code: int) -> bool:
-        return bisect_right(self.bounds, code) & 1 == 1
+    def first(self) -> int:
+        return int(self.bounds[0])
 
-    def meets(self, low: int, high: int) -> bool:
+    def has(self, code: i64) -> bool:
+        return count_through(self.bounds, code) & 1 == 1
+
+    def meets(self, low: i64, high: i64) -> bool:
         """Whether any code point from `low` to `high`, inclusive, is in the set."""
-        index: int = bisect_right(self.bounds, low)
-        return index & 1 == 1 or (index < len(self.bounds) and self.bounds[index] <= high)
+        return overlaps(self.bounds, low, high + 1)
 
     def union(self, other: CharSet) -> CharSet:
-        if self is other or other.is_empty:
+        if self is other or other.is_empty or self is ALL_CHARS:
             return self
         return other if self.is_empty or other is ALL_CHARS else _combine(self, other, _OR)
 
@@ -51,22 +75,31 @@ class CharSet:
         return ALL_CHARS.without(self)
 
 
-_SETS: Final[dict[tuple[int, ...], CharSet]] = shared({})
+_SETS: Final[dict[bytes, CharSet]] = shared({})
 _COMBINED: Final[dict[int, CharSet]] = shared({})
 _SINGLES: Final[dict[int, CharSet]] = shared({})
-NO_CHARS: Final = CharSet(())
-ALL_CHARS: Final = CharSet((0, 0xD800, 0xE000, CODE_END))  # surrogates are not text
+
+NO_CHARS: Final = CharSet(vec[i32]())
+ALL_CHARS: Final = CharSet(vec[i32]([0, 0xD800, 0xE000, CODE_END]))  # surrogates are not text
 
 
-def _intern(bounds: tuple[int, ...]) -> CharSet:
-    found = _SETS.get(bounds)
+def _key(values: vec[i32]) -> bytes:
+    return memoryview(values).tobytes()
+
+
+_ALL_KEY: Final = _key(ALL_CHARS.bounds)
+
+
+def _intern(bounds: vec[i32]) -> CharSet:
+    if len(bounds) == 0:
+        return NO_CHARS
+    key = _key(bounds)
+    found = _SETS.get(key)
     if found is None:
-        if not bounds:
-            return NO_CHARS
-        if bounds == ALL_CHARS.bounds:
+        if key == _ALL_KEY:
             return ALL_CHARS
-        charge(200 + 16 * len(bounds))
-        found = _SETS[bounds] = CharSet(bounds)
+        charge(250 + 3 * len(key))
+        found = _SETS[key] = CharSet(bounds)
     return found
 
 
@@ -75,7 +108,7 @@ def _combine(left: CharSet, right: CharSet, truth_table: i64) -> CharSet:
     found = _COMBINED.get(key)
     if found is None:
         first, second = left.bounds, right.bounds
-        bounds: list[int] = []
+        bounds = vec[i32](capacity=len(first) + len(second))
         i: i64 = 0
         j: i64 = 0
         while i < len(first) or j < len(second):
@@ -87,9 +120,9 @@ def _combine(left: CharSet, right: CharSet, truth_table: i64) -> CharSet:
                 i += 1 if i < len(first) and first[i] == point else 0
                 j += 1
             if truth_table >> ((i & 1) << 1 | j & 1) & 1 != len(bounds) & 1:
-                bounds.append(point)
-        spend(12 * (i + j))
-        found = _intern(tuple(bounds))
+                bounds = append(bounds, point)
+        spend(4 * (i + j))
+        found = _intern(bounds)
         charge(200)
         _COMBINED[key] = found
     return found
@@ -97,15 +130,14 @@ def _combine(left: CharSet, right: CharSet, truth_table: i64) -> CharSet:
 
 def char_ranges(ranges: list[tuple[int, int]]) -> CharSet:
     """The set of these inclusive ranges, given in any order."""
-    bounds: list[int] = []
+    bounds = vec[i32]()
     for low, high in sorted(ranges):
-        if bounds and low <= bounds[-1]:
-            bounds[-1] = max(bounds[-1], high + 1)
+        if len(bounds) and low <= int(bounds[-1]):
+            bounds[-1] = i32(max(int(bounds[-1]), high + 1))
         else:
-            bounds.append(low)
-            bounds.append(high + 1)
-    found = _intern(tuple(bounds))
-    return found.intersect(ALL_CHARS) if found.meets(0xD800, 0xDFFF) else found
+            bounds = append(append(bounds, i32(low)), i32(high + 1))
+    found = _intern(bounds)
+    return _combine(found, ALL_CHARS, _AND) if found.meets(0xD800, 0xDFFF) else found
 
 
 def char_range(low: int, high: int) -> CharSet:
@@ -129,44 +161,43 @@ ASCII: Final = char_range(0, 0x7F)
 @final
 @mypyc_attr(acyclic=True)
 class Partition:
-    """Intervals beginning at `starts`, each labelled with its class. Class 0 matches nothing.
+    """Intervals from each of `starts` to the next, each labelled with its class. Class 0 matches nothing.
 
     Classes are numbered in order of their first code point, so those that hold ASCII fit in a byte.
     """
 
-    def __init__(self, starts: list[int], labels: list[int]) -> None:
+    def __init__(self, starts: vec[i32], labels: vec[i32]) -> None:
         self.id = new_id()
         self.starts = starts
         self.labels = labels
-        samples = [-1]
-        ascii_labels = bytearray(128)
-        for index, start in enumerate(starts):
-            label = labels[index]
+        samples = vec[i64]([-1])
+        ascii_labels = BytesWriter()
+        for index in range(len(labels)):
+            label = i64(labels[index])
             if label == len(samples):
-                samples.append(start)
-            if label and start < 128:
-                for code in range(start, min(128, self._stop(index))):
-                    ascii_labels[code] = label
-        self.samples = vec[i64](samples)
-        self.ascii = bytes(ascii_labels)
-        self._classes: list[CharSet] | None = None
+                samples = append(samples, i64(starts[index]))
+            while len(ascii_labels) < 128 and len(ascii_labels) < i64(starts[index + 1]):
+                ascii_labels.append(label)
+        self.samples = samples
+        self.ascii = ascii_labels.getvalue()
+        self._classes: tuple[CharSet, ...] | None = None
 
-    def _stop(self, index: int) -> int:
-        return self.starts[index + 1] if index + 1 < len(self.starts) else CODE_END
+    def interval(self, code: i64) -> i64:
+        return count_through(self.starts, code) - 1
 
-    def label(self, code: int) -> int:
-        return self.ascii[code] if code < 128 else self.labels[bisect_right(self.starts, code) - 1]
+    def label(self, code: i64) -> i64:
+        if code < 128:
+            return self.ascii[code]
+        return i64(self.labels[self.interval(code)])
 
-    def labels_between(self, low: int, high: int) -> list[int]:
-        return self.labels[bisect_right(self.starts, low) - 1 : bisect_right(self.starts, high)]
-
-    def classes(self) -> list[CharSet]:
+    def classes(self) -> tuple[CharSet, ...]:
         """The members of each class, by label."""
         if self._classes is None:
-            bounds: list[list[int]] = [[] for _ in range(len(self.samples))]
-            for index, start in enumerate(self.starts):
-                bounds[self.labels[index]] += [start, self._stop(index)]
-            self._classes = [_intern(tuple(members)) for members in bounds]
+            bounds = [vec[i32]() for _ in range(len(self.samples))]
+            for index in range(len(self.labels)):
+                label = i64(self.labels[index])
+                bounds[label] = append(append(bounds[label], self.starts[index]), self.starts[index + 1])
+            self._classes = tuple([_intern(members) for members in bounds])
         return self._classes
 
     def refine(self, other: Partition) -> Partition:
@@ -178,37 +209,36 @@ class Partition:
         key = paired(self.id, other.id)
         found = _REFINED.get(key)
         if found is None:
-            starts: list[int] = []
-            labels: list[int] = []
+            starts, labels = vec[i32]([0]), vec[i32]()
             numbers = {0: 0}
-            i = j = point = 0
-            while point < CODE_END:
-                starts.append(point)
-                pair = self.labels[i] * int(len(other.samples)) + other.labels[j]
-                labels.append(numbers.setdefault(pair, len(numbers)))
-                point = min(self._stop(i), other._stop(j))
-                if self._stop(i) == point:
-                    i += 1
-                if other._stop(j) == point:
-                    j += 1
-            spend(30 * len(starts))
+            i: i64 = 0
+            j: i64 = 0
+            while i < len(self.labels):
+                pair = int(self.labels[i]) * int(len(other.samples)) + int(other.labels[j])
+                labels = append(labels, i32(numbers.setdefault(pair, len(numbers))))
+                mine, theirs = self.starts[i + 1], other.starts[j + 1]
+                starts = append(starts, mine if mine < theirs else theirs)
+                i += 1 if mine <= theirs else 0
+                j += 1 if theirs <= mine else 0
+            spend(20 * len(starts))
             found = _partition(starts, labels)
             charge(200)
             _REFINED[key] = found
         return found
 
 
-_PARTITIONS: Final[dict[tuple[int, ...], Partition]] = shared({})
+_PARTITIONS: Final[dict[bytes, Partition]] = shared({})
 _REFINED: Final[dict[int, Partition]] = shared({})
 _BY_SET: Final[dict[int, Partition]] = shared({})
-NO_CLASSES: Final = Partition([0], [0])
+
+NO_CLASSES: Final = Partition(vec[i32]([0, CODE_END]), vec[i32]([0]))
 
 
-def _partition(starts: list[int], labels: list[int]) -> Partition:
-    key = tuple(starts + labels)
+def _partition(starts: vec[i32], labels: vec[i32]) -> Partition:
+    key = _key(starts) + _key(labels)
     found = _PARTITIONS.get(key)
     if found is None:
-        charge(700 + 64 * len(starts))
+        charge(700 + 4 * len(key))
         found = _PARTITIONS[key] = Partition(starts, labels)
     return found
 
@@ -216,26 +246,25 @@ def _partition(starts: list[int], labels: list[int]) -> Partition:
 def one_class(chars: CharSet) -> Partition:
     found = _BY_SET.get(chars.id)
     if found is None:
-        starts = [bound for bound in chars.bounds if 0 < bound < CODE_END]
-        first = 1 if chars.has(0) else 0
-        labels = [(first + index) & 1 for index in range(len(starts) + 1)]
-        found = _BY_SET[chars.id] = _partition([0] + starts, labels)
+        starts, labels = vec[i32]([0]), vec[i32]([1 if chars.has(0) else 0])
+        for bound in chars.bounds:
+            if 0 < bound < CODE_END:
+                starts, labels = append(starts, bound), append(labels, 1 - labels[-1])
+        found = _BY_SET[chars.id] = _partition(append(starts, CODE_END), labels)
     return found
 
 
 def class_each(codes: list[int]) -> Partition:
     """One class for each of these ascending code points."""
-    starts, labels = [0], [0]
+    starts, labels = vec[i32]([0]), vec[i32]([0])
     for index, code in enumerate(codes):
-        if starts[-1] == code:
-            labels[-1] = index + 1
+        if int(starts[-1]) == code:
+            labels[-1] = i32(index + 1)
         else:
-            starts.append(code)
-            labels.append(index + 1)
+            starts, labels = append(starts, i32(code)), append(labels, i32(index + 1))
         if code + 1 < CODE_END:
-            starts.append(code + 1)
-            labels.append(0)
-    return _partition(starts, labels)
+            starts, labels = append(starts, i32(code + 1)), append(labels, 0)
+    return _partition(append(starts, CODE_END), labels)
 
 
 def refine_all(partitions: list[Partition]) -> Partition:

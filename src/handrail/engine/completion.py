@@ -7,12 +7,13 @@ from typing import Final, final
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.machine import Machine
 from handrail.engine.text import LONGEST_CHARACTER
-from handrail.engine.threads import Continuation, State, Thread, Trail
+from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
 from handrail.engine.work import WorkSpent, begin_call, spend, spent
 
 _RETREATS: Final = 1_000
 _WAY_WORK: Final = 6_000
+_READ_BYTES: Final = 256
 _NO_TAG: Final = -1
 _REMEMBERED_WAYS: Final = 1_000  # each keeps all the text after it
 _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -59,6 +60,18 @@ def _detours(state: State) -> list[Way]:
 def along(machine: Machine, trail: Trail, thread: Thread, data: bytes) -> Trail | None:
     """Read the bytes on this thread alone, after an empty stretch whose state is that thread."""
     return machine.consume(Trail(trail, b"", State((thread,), False)), data)
+
+
+def _take(machine: Machine, trail: Trail, way: Way) -> Trail | None:
+    if len(way.data) <= _READ_BYTES:
+        return along(machine, trail, way.thread, way.data)
+    # The lexeme is known to end here, so a state for each of a million bytes need not be made.
+    spend(len(way.data))
+    following = Trail(trail, way.data, trail.state)
+    out = Expansion(following, True)
+    out.resume(way.thread.then, way.tag)
+    following.state = out.settle()
+    return following if following.state.threads or following.state.is_complete else None
 
 
 @final
@@ -120,7 +133,7 @@ def _complete(machine: Machine, start: Trail, known: Known | None, most: int) ->
         taken.append(way)
         is_loop = (way.thread.lexeme, way.thread.then) in threads
         work = spent()  # reading begins a call of its own
-        following = None if is_loop else along(machine, path[-1][0], way.thread, way.data)
+        following = None if is_loop else _take(machine, path[-1][0], way)
         begin_call()
         spend(work + _WAY_WORK + 1_000 * len(path[-1][0].state.threads))
     return None

@@ -23,6 +23,7 @@ class _Name(Lexeme):
         super().__init__(state_id, names.ends_here())
         self.names = names
         self.tag = names.start
+        self._next_bytes: bytes | None = None
         self.is_spent = self.accepting and names.size() == 1
 
     def step(self, byte: i64) -> Lexeme | None:
@@ -30,9 +31,9 @@ class _Name(Lexeme):
         return None if rest is None else _Name(rest, 0)
 
     def next_bytes(self) -> bytes:
-        if not self.names.next_bytes:
-            self.names.next_bytes = bytes(self.names.next_codes())
-        return self.names.next_bytes
+        if self._next_bytes is None:
+            self._next_bytes = bytes(self.names.next_codes())
+        return self._next_bytes
 
     def first_groups(self) -> i64:
         return groups_of(self.next_bytes())

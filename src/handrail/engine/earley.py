@@ -5,7 +5,7 @@ So equal contexts are one interned set, with its transitions, however long the t
 
 from __future__ import annotations
 
-from typing import Final, final
+from typing import final
 
 from mypy_extensions import mypyc_attr
 
@@ -13,17 +13,16 @@ from handrail.engine.cache import Memoising, charge, hold, new_id
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.filters import Filter
+from handrail.engine.groups import ALL_GROUPS
 from handrail.engine.lexicon import Lexicon
 from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, Productions
 from handrail.engine.stages import Stages
 from handrail.engine.summaries import Explorer, Stage, Staged
-from handrail.engine.threads import Continuation, Expansion, Part, Thread, too_much_work
+from handrail.engine.threads import DONE, Continuation, Expansion, Part, Thread, too_much_work
 from handrail.engine.trie import Exit
 from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
-
-_CLIMBED_ITEMS: Final = 20_000
 
 
 @final
@@ -150,15 +149,17 @@ class EarleySet(Memoising):
         self.chart = chart
         self.items = items
         symbol_at = chart.grammar.symbol_at
-        self.prediction = chart.grammar.predict([symbol_at[item.dot] for item in items.values()])
+        self.prediction = chart.grammar.predict({symbol_at[item.dot] for item in items.values()})
         self._after: dict[int, Items] | None = None
         self._continuations: dict[int, Continuation] = {}
+        self._onward: dict[int, Stage] | None = None
         self._sizes: dict[int, int] | None = None
         self._is_evicted = False
 
     def forget(self) -> None:
         self._after = None
         self._continuations = {}
+        self._onward = None
         self._is_evicted = True
 
     def _remember(self) -> None:
@@ -190,9 +191,7 @@ class EarleySet(Memoising):
         count = len(pending)
         spread = self.prediction.spread(first, grammar)
         for item in self.items.values():
-            if grammar.symbol_at[item.dot] in spread.symbols and _move(
-                item.dot, item.origin, item.head, found
-            ):
+            if grammar.symbol_at[item.dot] in spread.symbols and _move(item, found):
                 known = item.origin._known_after(item.head)
                 if known is None:
                     pending.append((item.origin, item.head))
@@ -243,6 +242,17 @@ class EarleySet(Memoising):
             )
         return found
 
+    def onward(self, symbol: int, measures: bool) -> Stage:
+        key = 2 * symbol + measures
+        found = None if self._onward is None else self._onward.get(key)
+        if found is None:
+            found = _Onward(self, symbol, measures)
+            self._remember()
+            if self._onward is None:
+                self._onward = {}
+            self._onward[key] = found
+        return found
+
     def size_after(self, symbol: int) -> int:
         """The bytes of a short way to the end, once `symbol`, begun here, is read."""
         pending = [self] if self._sizes is None else []
@@ -266,61 +276,57 @@ class EarleySet(Memoising):
         self._sizes = self.prediction.finish(sizes, rests, grammar)
 
 
-def _move(dot: int, origin: EarleySet, head: int, found: Items) -> bool:
+def _move(item: Item, found: Items) -> bool:
     """Step an item over its symbol, and over any empty ones after it. True if that completes it."""
-    grammar = origin.chart.grammar
-    while True:
-        dot += 1
-        symbol = grammar.symbol_at[dot]
-        if symbol == COMPLETE:
-            return True
-        found[grammar.item_key(dot, origin.id, head)] = Item(dot, origin, head)
-        if grammar.lengths[symbol]:
-            return False
+    grammar, origin = item.origin.chart.grammar, item.origin
+    stop = grammar.stop_at[item.dot + 1]
+    for dot in range(item.dot + 1, stop):
+        found[grammar.item_key(dot, origin.id, item.head)] = Item(dot, origin, item.head)
+    return grammar.can_end_at[item.dot + 1]
 
 
 @final
 @mypyc_attr(acyclic=True)
-class _Climb:
-    """Follows the tokens that run on past an item's end, up through the items that wait for it."""
+class _Onward(Stage):
+    """All the rest of the text, once `symbol`, begun in one set, is read or skipped.
 
-    def __init__(self, chart: Chart, explorer: Explorer) -> None:
-        self.stages = chart.stages(explorer.measures)
-        self._explorer = explorer
-        self._exits: list[Exit] = []
-        self._pending: list[tuple[Item, Exit]] = []
-        self._work = 0
+    Each item that waits for it goes on to its end, and then to the same stage of its origin. So a
+    context shares its scans with every context inside it.
+    """
 
-    def through(self, stage: Stage, item: Item, at: Exit) -> None:
-        """The stage is the rest of the item."""
-        rest = item.origin.size_after(item.head) if self._explorer.measures else 0
-        for way in self._explorer.through(stage, at, rest):
-            self._work += 1
-            if item.head == COMPLETE:
-                self._exits.append(way)
+    def __init__(self, source: EarleySet, symbol: int, measures: bool) -> None:
+        super().__init__(ALL_GROUPS, False)
+        self.is_context = True
+        self._measures = measures
+        chart, grammar = source.chart, source.chart.grammar
+        stages = chart.stages(measures)
+        rests: list[Stage] = []
+        items: list[Item] = []
+        goals = source.prediction.goals(symbol, grammar) if symbol > 0 else None
+        for item in source.items.values():
+            if goals is None:
+                rests.append(stages.rest(item.dot).after_skipping(symbol))
+            elif grammar.symbol_at[item.dot] in goals:
+                rests.append(stages.tail(item.dot, symbol))
             else:
-                self._pending.append((item, way))
+                continue
+            items.append(item)
+        charge(300 + 20 * len(source.items))
+        self._rests = tuple(rests)
+        self._items = tuple(items)
+        self._has_sequel = chart.then is not DONE
 
-    def after(self, source: EarleySet, read: int, at: Exit) -> None:
-        grammar = source.chart.grammar
-        for goal in source.prediction.goals(read, grammar):
-            for item in source.items.values():
-                if grammar.symbol_at[item.dot] == goal:
-                    self.through(self.stages.tail(item.dot, read), item, at)
-
-    def exits(self) -> list[Exit] | None:
-        """Where tokens run on past the grammar; None if ambiguity makes whole sets quicker than items."""
-        if self._pending:
-            seen: set[tuple[int, int, int, int]] = set()
-            while self._pending:
-                if self._work > _CLIMBED_ITEMS:
-                    return None
-                item, way = self._pending.pop()
-                count = len(seen)
-                seen.add((item.origin.id, item.head, way.frontier.id, way.tag))
-                if len(seen) > count:
-                    self.after(item.origin, item.head, way)
-        return self._exits
+    def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
+        exits: list[Exit] = []
+        for index in range(len(self._items)):
+            item = self._items[index]
+            size = item.origin.size_after(item.head) if self._measures else 0
+            for way in explorer.through(self._rests[index], at, size):
+                if item.head != COMPLETE:
+                    exits.extend(explorer.through(item.origin.onward(item.head, self._measures), way, 0))
+                elif self._has_sequel:
+                    exits.append(way)
+        return exits
 
 
 @mypyc_attr(acyclic=True)
@@ -330,6 +336,9 @@ class _InSet(Staged):
         self.has_many_threads = True
         self.source = source
         self.symbol = symbol
+
+    def stage(self, measures: bool) -> Stage:
+        return self.source.onward(self.symbol, measures)
 
     def outlook(self) -> Outlook:
         return self.source.chart.stages(False).outlooks[min(self.symbol, 0)]
@@ -347,11 +356,6 @@ class _Scanned(_InSet):
         if target is None:
             target = self.target = self.source.chart.intern(self.source.after(self.symbol))
         return target
-
-    def explore(self, at: Exit, explorer: Explorer) -> list[Exit] | None:
-        climb = _Climb(self.source.chart, explorer)
-        climb.after(self.source, self.symbol, at)
-        return climb.exits()
 
     def resume(self, tag: int, out: Expansion) -> None:
         if out.is_ambiguous:
@@ -375,12 +379,6 @@ class _Scanned(_InSet):
 class _Skipped(_InSet):
     def not_first(self) -> CharSet:
         return self.source.chart.part.lexicon.not_first(self.symbol)
-
-    def explore(self, at: Exit, explorer: Explorer) -> list[Exit] | None:
-        climb = _Climb(self.source.chart, explorer)
-        for item in self.source.items.values():
-            climb.through(climb.stages.rest(item.dot).after_skipping(self.symbol), item, at)
-        return climb.exits()
 
     def resume(self, tag: int, out: Expansion) -> None:
         self.source.offer(self.not_first(), tag, out)

@@ -6,9 +6,9 @@ A state's successor is its Brzozowski derivative, so intersection and complement
 from __future__ import annotations
 
 from heapq import heappop, heappush
-from typing import Final
+from typing import Final, final
 
-from mypy_extensions import mypyc_attr
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import Memoising, charge, hold, new_id
 from handrail.engine.charset import NO_CHARS, NO_CLASSES, CharSet, Partition
@@ -51,7 +51,8 @@ class Expression(Memoising):
         self.text_lexeme: Lexeme | None = None
         self.quoted_lexeme: Lexeme | None = None
         self._partition: Partition | None = None
-        self._targets: dict[int, Expression] | None = None  # a dict, which the collector does not track
+        self._edges: _Edge | None = None
+        self._live_chars: CharSet | None = None
         self._is_enrolled = False
 
     def split(self) -> Partition:
@@ -88,7 +89,7 @@ class Expression(Memoising):
     def forget(self) -> None:
         self._partition = None
         self.text_lexeme = None
-        self._targets = None
+        self._edges = None
         self._is_enrolled = False
         self.quoted_lexeme = None
 
@@ -106,27 +107,43 @@ class Expression(Memoising):
             self._partition = partition
         return partition
 
-    def after(self, code: int) -> Expression:
+    def after(self, code: i64) -> Expression:
         """The derivative: what may follow this character. It may have no match; see `is_live`."""
-        return self._after_exactly(code) if self.is_direct else self.after_class(self.partition().label(code))
+        if not self.is_direct:
+            partition = self.partition()
+            code = partition.samples[partition.label(code)]
+        return self._after_exactly(code)
 
-    def after_class(self, label: int) -> Expression:
-        return NOTHING if label == 0 else self._after_exactly(self.partition().samples[label])
+    def after_class(self, label: i64) -> Expression:
+        return self._after_exactly(self.partition().samples[label])
 
-    def _after_exactly(self, code: int) -> Expression:
-        known = self._targets
-        if known is None:
-            self.enrol()
-            known = self._targets = {}
-        target = known.get(code)
-        if target is None:
-            target = self.derive(code)
-            charge(40)
-            known[code] = target
+    def _after_exactly(self, code: i64) -> Expression:
+        if code < 0:
+            return NOTHING
+        edge, bits = self._edges, code
+        while edge is not None:
+            if edge.code == code:
+                return edge.target
+            edge, bits = edge.odd if bits & 1 else edge.even, bits >> 1
+        target = self.derive(code)
+        charge(50)
+        self.enrol()
+        self._edges = _with_edge(self._edges, _Edge(code, target), code)
         return target
 
     def class_count(self) -> int:
         return len(self.partition().samples)
+
+    def live_chars(self) -> CharSet:
+        """The characters that a match can begin with."""
+        members = self._live_chars
+        if members is None:
+            members, classes = NO_CHARS, self.partition().classes()
+            for label in range(1, len(classes)):
+                if self.after_class(label).is_live():
+                    members = members.union(classes[label])
+            self._live_chars = members
+        return members
 
     def loop(self) -> CharSet:
         """The characters that leave this state as it is."""
@@ -199,6 +216,29 @@ class Expression(Memoising):
                 raise LimitError(f"combined patterns need over {SEARCH_STATES:,} states (SEARCH_STATES)")
         for state in states:
             state.known_shortest = DEAD
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _Edge:
+    """A search tree that branches on a code's bits, lowest first. For a state's few edges it is much
+    quicker than a dict, and smaller."""
+
+    def __init__(self, code: i64, target: Expression) -> None:
+        self.code = code
+        self.target = target
+        self.even: _Edge | None = None
+        self.odd: _Edge | None = None
+
+
+def _with_edge(tree: _Edge | None, edge: _Edge, bits: i64) -> _Edge:
+    if tree is None or tree.code == edge.code:  # another thread may have added it
+        return tree or edge
+    if bits & 1:
+        tree.odd = _with_edge(tree.odd, edge, bits >> 1)
+    else:
+        tree.even = _with_edge(tree.even, edge, bits >> 1)
+    return tree
 
 
 NOTHING: Final = Expression(False, UNBOUNDED, 0, NO_CHARS, True)

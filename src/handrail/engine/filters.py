@@ -6,7 +6,7 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.engine.analysis import example, live_chars, longest_finish, reachable
+from handrail.engine.analysis import example, longest_finish, reachable
 from handrail.engine.ban_text import FilteredText
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import CharSet, Partition
@@ -120,10 +120,10 @@ class Filtered(Expression):
         clean = self.clean
         if not isinstance(clean, Clean):
             return False
-        fillers = live_chars(inner).intersect(clean.phrases.fillers())
+        fillers = inner.live_chars().intersect(clean.phrases.fillers())
         if fillers.is_empty:
             return False
-        return self._passes(clean.phrases.start().after(fillers.bounds[0]), inner.after(fillers.bounds[0]))
+        return self._passes(clean.phrases.start().after(fillers.first()), inner.after(fillers.first()))
 
 
 _TRIED_LENGTH: Final = 256

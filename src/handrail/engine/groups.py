@@ -9,8 +9,8 @@ from typing import Final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from handrail.engine.cache import shared
 from handrail.engine.charset import CharSet, char_range, chars_of
+from handrail.engine.spelling import lead_bytes
 
 _CONTROLS: Final = "".join([chr(code) for code in range(32) if chr(code) not in "\t\n\r"])
 _ASCII: Final = [digits, ascii_uppercase[:6], ascii_uppercase[6:], ascii_lowercase[:6], ascii_lowercase[6:]]
@@ -31,15 +31,13 @@ def _group_of_each_byte() -> vec[i64]:
     table = vec[i64]([CONTINUATION if 0x80 <= byte < 0xC0 else INVALID for byte in range(256)])
     for group, members in enumerate(_CHARS):
         for index in range(0, len(members.bounds), 2):
-            first, last = chr(members.bounds[index]), chr(members.bounds[index + 1] - 1)
+            first, last = chr(int(members.bounds[index])), chr(int(members.bounds[index + 1]) - 1)
             for byte in range(first.encode()[0], last.encode()[0] + 1):
                 table[byte] = 1 << group
     return table
 
 
 GROUP: Final = _group_of_each_byte()
-_TOUCHING: Final[dict[int, int]] = shared({})
-_WITHIN: Final[dict[int, int]] = shared({})
 
 
 def groups_of(data: bytes) -> i64:
@@ -54,23 +52,14 @@ LETTERS: Final = groups_of(b"zZ")
 
 def groups_touching(chars: CharSet) -> int:
     """The groups of the bytes that these characters begin with."""
-    found = _TOUCHING.get(chars.id)
-    if found is None:
-        found = 0
-        for group, members in enumerate(_CHARS):
-            for index in range(0, len(members.bounds), 2):
-                if chars.meets(members.bounds[index], members.bounds[index + 1] - 1):
-                    found |= 1 << group
-        _TOUCHING[chars.id] = found
-    return found
+    if chars.groups < 0:
+        chars.groups = groups_of(lead_bytes(chars))
+    return chars.groups
 
 
 def groups_within(chars: CharSet) -> int:
     """The ASCII groups that lie wholly inside the set."""
-    found = _WITHIN.get(chars.id)
-    if found is None:
-        found = _WITHIN[chars.id] = ~groups_touching(chars.complement()) & ((1 << ASCII_GROUP_COUNT) - 1)
-    return found
+    return ~groups_touching(chars.complement()) & ((1 << ASCII_GROUP_COUNT) - 1)
 
 
 def ascii_in(groups: int) -> CharSet:

@@ -6,7 +6,6 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from handrail.engine.analysis import live_chars
 from handrail.engine.cache import charge, paired
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
@@ -48,7 +47,6 @@ class Lexicon:
         self._openings: dict[int, list[Opening]] = {}
         self._skips: dict[int, list[int]] = {}
         self._restricted: dict[int, list[CharSet]] = {}
-        self._outlooks: dict[int, list[Outlook]] = {}
         self._rest_sizes: list[int] = []
         self._skip_margin = -1
 
@@ -74,7 +72,7 @@ class Lexicon:
     def _language(self, symbol: int, not_first: CharSet) -> Expression:
         language = self._languages[symbol]
         if not (not_first.is_empty or language.alphabet.intersect(not_first).is_empty):
-            firsts = live_chars(language)
+            firsts = language.live_chars()
             if firsts.without(not_first).is_empty:
                 language = NOTHING
             elif not firsts.intersect(not_first).is_empty:
@@ -146,23 +144,19 @@ class Lexicon:
 
         What follows the grammar begins with one of the groups `after_end`.
         """
-        found = self._outlooks.get(after_end)
-        if found is None:
-            usuals = [ALL_CHARS if after_end & WIDE_GROUPS else ascii_in(after_end)]
-            usual = openers = NO_CHARS
-            for language in self._languages.values():
-                before, opening = _until_anything(language)
-                usuals.append(before)
-                openers = openers.union(opening)
-            for members in sorted(usuals, key=_size_of):  # a Unicode class is slow to join, so it comes last
-                usual = usual.union(members)
-            opener_groups: i64 = groups_touching(openers)
-            firsts = [usual] + [usual.without(text.extenders) for text in reversed(self.grammar.skippable)]
-            found = self._outlooks[after_end] = [
-                Outlook(after_end | groups_touching(first), usual, opener_groups | after_end)
-                for first in firsts
-            ]
-        return found
+        usuals = [ALL_CHARS if after_end & WIDE_GROUPS else ascii_in(after_end)]
+        usual = openers = NO_CHARS
+        for language in self._languages.values():
+            before, opening = _until_anything(language)
+            usuals.append(before)
+            openers = openers.union(opening)
+        for members in sorted(usuals, key=_size_of):  # a Unicode class is slow to join, so it comes last
+            usual = usual.union(members)
+        opener_groups: i64 = groups_touching(openers)
+        firsts = [usual] + [usual.without(text.extenders) for text in reversed(self.grammar.skippable)]
+        return [
+            Outlook(after_end | groups_touching(first), usual, opener_groups | after_end) for first in firsts
+        ]
 
     def skip_margin(self) -> int:
         """The bytes that it may take to get from the end of skipped text to any terminal."""
@@ -206,12 +200,12 @@ def _until_anything(language: Expression) -> tuple[CharSet, CharSet]:
     states = [language]
     for state in states:
         if len(states) > _EXPLORED_STATES:
-            return live_chars(language), live_chars(language)
-        usual = usual.union(live_chars(state))
+            return language.live_chars(), language.live_chars()
+        usual = usual.union(state.live_chars())
         classes = state.partition().classes()
         for label in range(1, len(classes)):
             target = state.after_class(label)
-            if target.is_live() and live_chars(target).size >= _NEARLY_ALL:
+            if target.is_live() and target.live_chars().size >= _NEARLY_ALL:
                 openers = openers.union(classes[label])
             elif target.is_live() and target not in states:
                 states.append(target)

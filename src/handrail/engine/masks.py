@@ -7,13 +7,13 @@ from typing import Final, final
 from librt.vecs import append, extend, vec
 from mypy_extensions import i32, mypyc_attr
 
-from handrail.engine.bitmasks import has_token, set_token, set_tokens, tokens_in
-from handrail.engine.cache import new_id
+from handrail.engine.bitmasks import copy_of, has_token, set_token, set_tokens, tokens_in
 from handrail.engine.machine import Machine
 from handrail.engine.scanner import Scanner, Union
+from handrail.engine.spelling import QUOTE
 from handrail.engine.summaries import Explorer, Staged
-from handrail.engine.threads import DONE, Continuation, State, Thread, Trail, too_much_work
-from handrail.engine.trie import Exit, Frontier, Piece
+from handrail.engine.threads import DOUBTED, SURE, Continuation, State, Thread, Trail, too_much_work
+from handrail.engine.trie import Exit, Frontier, Piece, distinct
 from handrail.limits import STEP_WORK
 
 _UNTRACKED_WORK: Final = 64  # below this, looking for repeated work costs more than repeating it
@@ -47,20 +47,19 @@ class MaskBuilder:
         self.needed_room = -1
         self._pieces: list[Piece] = []
         self._tokens = vec[i32]()
-        self._doubtful: list[Piece] | None = None
+        self._doubtful: list[tuple[Piece, int]] | None = None
         self._deferred: list[tuple[Frontier, State, bool]] | None = None
         self._seen: set[tuple[Frontier, Continuation, int]] | None = None
         self._work = 0
         self._explorer: Explorer | None = None
-        self._has_stages = True  # until they turn out slower than threads
 
-    def take(self, frontier: Frontier, thread: Thread, piece: Piece, is_doubtful: bool) -> None:
-        if not is_doubtful:
+    def take(self, frontier: Frontier, thread: Thread, piece: Piece, doubt: int) -> None:
+        if doubt == SURE:
             self._pieces.append(piece)
             return
         if self._doubtful is None:
             self._doubtful = []
-        self._doubtful.append(piece)
+        self._doubtful.append((piece, doubt))
 
     def confirms(self, token: int) -> bool:
         return self.machine.consume(self.trail, self.scanner.spellings[token]) is not None
@@ -81,18 +80,18 @@ class MaskBuilder:
             frontier, state, is_doubtful = self._deferred.pop()
             self._scan(frontier, state, is_doubtful, 0)
         large: list[Piece] = []
-        for piece in self._pieces if len(self._pieces) <= 16 else _distinct(self._pieces):
+        for piece in self._pieces if len(self._pieces) <= 16 else distinct(self._pieces):
             if len(piece.dense) or (piece.id and len(piece.sparse) > _FEW_TOKENS):
                 large.append(piece)
             else:
                 self._tokens = extend(self._tokens, piece.sparse)
         base = self.scanner.union(large)
         if self._doubtful is not None:
-            settled = base.mask[:] if len(base.mask) else self.scanner.blank[:]
+            settled = copy_of(base.mask) if len(base.mask) else copy_of(self.scanner.blank)
             set_tokens(settled, self._tokens)
-            for piece in self._doubtful:
-                self._try_each(piece.sparse, settled)
-                self._try_each(tokens_in(piece.dense), settled)
+            for piece, doubt in self._doubtful:
+                self._try_each(piece.sparse, doubt, settled)
+                self._try_each(tokens_in(piece.dense), doubt, settled)
         self.finish()
         return Plan(base, self._tokens, self.needed_room)
 
@@ -108,15 +107,15 @@ class MaskBuilder:
             piece = self.scanner.scan(frontier, thread.lexeme, outlook)
             if piece.is_empty and not piece.exits:
                 continue
-            is_doubtful = in_doubt
+            doubt = DOUBTED if in_doubt else SURE
             if then.reads_text:
                 self.is_reusable = False
-                is_doubtful = in_doubt or then.is_doubtful(self.trail)
+                doubt = doubt or then.doubt(self.trail)
             if not piece.is_empty:
-                self.take(frontier, thread, piece, is_doubtful)
+                self.take(frontier, thread, piece, doubt)
             for way_out in piece.exits:
                 if way_out.frontier.groups & outlook.first:
-                    self._follow(way_out, then, is_doubtful, depth)
+                    self._follow(way_out, then, doubt != SURE, depth)
 
     def _explore(self, way: Exit, then: Staged, depth: int) -> bool:
         """Take a continuation's tokens by its stages, without expanding it. False if that cannot be done."""
@@ -126,15 +125,14 @@ class MaskBuilder:
         explorer = self._explorer
         if explorer is None:
             explorer = self._explorer = Explorer(self.scanner, self.needed_room >= 0)
-        exits = then.explore(way, explorer)
-        if exits is None or not self.affords(explorer.needed, parent):
-            self._has_stages = exits is not None
-            explorer.discard()
+        summary = explorer.summary_of(then.stage(explorer.measures), way)
+        if not self.affords(summary.needed, parent):
             return False
-        explorer.hand_over(self._pieces)
-        if parent is not DONE:
-            for way_out in exits:
-                self._follow(way_out, parent, False, depth + 1)
+        self._pieces.extend(summary.pieces)
+        if summary.can_end_at_once:
+            self._follow(way, parent, False, depth + 1)
+        for way_out in summary.exits:
+            self._follow(way_out, parent, False, depth + 1)
         return True
 
     def _follow(self, way: Exit, then: Continuation, is_doubtful: bool, depth: int) -> None:
@@ -142,7 +140,7 @@ class MaskBuilder:
         if not is_doubtful:
             if self._work >= _UNTRACKED_WORK and not self._is_new(frontier, then, tag):
                 return
-            if isinstance(then, Staged) and self._has_stages and self._explore(way, then, depth):
+            if isinstance(then, Staged) and self._explore(way, then, depth):
                 return
         state = self.machine.expand(then, tag, frontier.groups)
         if depth < _RECURSION:
@@ -159,21 +157,10 @@ class MaskBuilder:
         self._seen.add((frontier, then, tag))
         return len(self._seen) > size
 
-    def _try_each(self, tokens: vec[i32], settled: vec[i32]) -> None:
+    def _try_each(self, tokens: vec[i32], doubt: int, settled: vec[i32]) -> None:
         for narrow in tokens:
             token = int(narrow)
             if not has_token(settled, token):
                 set_token(settled, token)
-                if self.confirms(token):
+                if (doubt != DOUBTED and self.scanner.spellings[token][-1] != QUOTE) or self.confirms(token):
                     self.add_token(token)
-
-
-def _distinct(pieces: list[Piece]) -> list[Piece]:
-    """Each once. Another thread's stamp can at worst let a repeat through."""
-    stamp = new_id()
-    found: list[Piece] = []
-    for piece in pieces:
-        if piece.stamp != stamp:
-            piece.stamp = stamp
-            found.append(piece)
-    return found

@@ -5,10 +5,18 @@ from __future__ import annotations
 from typing import Any, Final, final
 
 import numpy as np
-from librt.vecs import vec
+from librt.vecs import extend, vec
 from mypy_extensions import i32, i64
 
-from handrail.engine.bitmasks import NO_TOKENS, clear_token, has_token, is_blank, set_token, set_tokens
+from handrail.engine.bitmasks import (
+    NO_TOKENS,
+    clear_token,
+    copy_of,
+    has_token,
+    is_blank,
+    set_token,
+    set_tokens,
+)
 from handrail.engine.budget import Budget, BudgetedMaskBuilder
 from handrail.engine.completion import complete
 from handrail.engine.expected import describe_next
@@ -44,6 +52,9 @@ class Matcher:
         self._mask_plan: Plan | None = None
         self._mask_trail: Trail | None = None
         self._is_binding = False
+        # Empty, with room for one mask: extending it writes there, in memory that the CPU has cached.
+        self._scratch = NO_TOKENS
+        self._has_scratch = False
         # Hosts pass the same array at every step, so the view of its row is kept.
         self._target: object = None
         self._target_row: i64 = 0
@@ -101,7 +112,7 @@ class Matcher:
             while plan is not self._mask_plan:
                 base = plan.base.mask
                 if len(base):
-                    self._mask = self._rules.apply(base, plan.tokens, trail.state.is_complete)
+                    self._mask = self._adjusted(base, plan.tokens, trail.state.is_complete)
                     self._mask_plan = plan
                     if not trail.state.is_complete:
                         self._drop_early_ends(trail)
@@ -110,13 +121,29 @@ class Matcher:
             self._mask_trail = trail
         return self._mask
 
+    def _adjusted(self, base: vec[i32], tokens: vec[i32], is_complete: bool) -> vec[i32]:
+        """The whole mask, or an empty one if it allows nothing. `base` is left as it is."""
+        mask, rules = base, self._rules
+        if len(tokens) or is_complete or len(rules.unusable_ids):
+            if not self._has_scratch:
+                self._scratch, self._has_scratch = vec[i32](capacity=len(base)), True
+            mask = extend(self._scratch, base)
+            set_tokens(mask, tokens)
+            for token in rules.unusable_ids:
+                clear_token(mask, token)
+            if is_complete:
+                for end in rules.ends:
+                    set_token(mask, end)
+                return mask
+        return mask if (len(tokens) and has_token(mask, i64(tokens[0]))) or not is_blank(mask) else NO_TOKENS
+
     def _drop_early_ends(self, trail: Trail) -> None:
         """A constraint may name an end token, but a host stops at it, so it must be the last."""
         for end in self._rules.ends:
             if len(self._mask) and has_token(self._mask, end):
                 following = self._machine.consume(trail, self._scanner.spellings[end])
                 if following is None or not following.state.is_complete:
-                    mask = self._mask[:]
+                    mask = copy_of(self._mask)
                     clear_token(mask, end)
                     self._mask = NO_TOKENS if is_blank(mask) else mask
 
@@ -189,6 +216,7 @@ class Matcher:
         """An independent matcher at the same point, with the same history."""
         other = Matcher(self._scanner, self._machine, self._rules, self._budget, self._trail)
         other._mask, other._mask_trail, other._is_binding = self._mask, self._mask_trail, self._is_binding
+        self._has_scratch = False  # the mask in it is now shared
         return other
 
     def without_budget(self) -> Matcher:
@@ -232,23 +260,10 @@ class TokenRules:
     def __init__(self, scanner: Scanner, eos_ids: frozenset[int], banned: frozenset[int]) -> None:
         self.ends = vec[i64](eos_ids)
         self.unusable = banned | {token for token in eos_ids if not scanner.is_special(token)}
+        self.unusable_ids = vec[i64](self.unusable)
 
     def forbids(self, token: i64) -> bool:
-        return len(self.unusable) > 0 and int(token) in self.unusable
-
-    def apply(self, base: vec[i32], tokens: vec[i32], is_complete: bool) -> vec[i32]:
-        """The whole mask, or an empty one if it allows nothing. `base` is left as it is."""
-        mask = base
-        if len(tokens) or is_complete or len(self.unusable):
-            mask = base[:]
-            set_tokens(mask, tokens)
-            for token in self.unusable:
-                clear_token(mask, token)
-            if is_complete:
-                for end in self.ends:
-                    set_token(mask, end)
-                return mask
-        return mask if (len(tokens) and has_token(mask, i64(tokens[0]))) or not is_blank(mask) else NO_TOKENS
+        return len(self.unusable_ids) > 0 and int(token) in self.unusable
 
 
 def start_matcher(

@@ -33,6 +33,10 @@ _MEMBER_WORK: Final = 50
 _STAND_IN_DEPTH: Final = 60  # a bound of 400 digits nests a union for each
 
 
+def _min_length(expression: Expression) -> int:
+    return expression.min_length
+
+
 def _less_one(count: int) -> int:
     return count if count in (0, UNBOUNDED) else count - 1
 
@@ -187,12 +191,14 @@ class Either(Expression):
         return self.options
 
     def quick_shortest(self, searches: int) -> int:
-        lengths = [option.shortest_within(searches) for option in self.options]
-        return (
-            UNKNOWN
-            if UNKNOWN in lengths
-            else min([length for length in lengths if length != DEAD], default=DEAD)
-        )
+        best = DEAD
+        for option in sorted(self.options, key=_min_length):
+            if best == DEAD or option.min_length < best:  # a search of the others could find nothing shorter
+                length = option.shortest_within(searches)
+                if length == UNKNOWN:
+                    return UNKNOWN
+                best = length if best == DEAD or DEAD < length < best else best
+        return best
 
     def within(self, horizon: int) -> Expression:
         if self.largest_count <= horizon or self.depth > _STAND_IN_DEPTH:

@@ -80,12 +80,18 @@ class Productions:
                 self.first_dots[head].append(len(self.symbol_at))
                 self.symbol_at += symbols + [COMPLETE]
                 self.head_at += [head] * (len(symbols) + 1)
-        self._predictions: dict[int, Prediction] = {}
-        self._single_predictions: dict[int, Prediction] = {}
+        # For each dot, the first that is not reached over empty symbols, and whether the rest can be empty.
+        self.stop_at = list(range(len(self.symbol_at)))
+        self.can_end_at = [symbol == COMPLETE for symbol in self.symbol_at]
+        for dot in range(len(self.symbol_at) - 2, -1, -1):
+            if not self.can_end_at[dot]:
+                is_empty = self.lengths[self.symbol_at[dot]] == 0
+                self.stop_at[dot] = self.stop_at[dot + 1] if is_empty else dot + 1
+                self.can_end_at[dot] = is_empty and self.can_end_at[dot + 1]
+        self._predictions: dict[object, Prediction] = {}
 
     def forget(self) -> None:
         self._predictions = {}
-        self._single_predictions = {}
 
     def sizes(self, terminal_sizes: dict[int, int]) -> list[int]:
         sizes = [terminal_sizes.get(symbol, UNBOUNDED) for symbol in range(self.symbol_count)]
@@ -97,26 +103,18 @@ class Productions:
 
     def enter(self, dot: int, dots: list[int]) -> bool:
         """Add `dot` and those that only empty symbols part from it. True if the rest can be empty."""
-        while (symbol := self.symbol_at[dot]) != COMPLETE:
-            dots.append(dot)
-            if self.lengths[symbol]:
-                return False
-            dot += 1
-        return True
+        for entered in range(dot, self.stop_at[dot]):
+            dots.append(entered)
+        return self.can_end_at[dot]
 
     def prediction_of(self, symbol: int) -> Prediction:
-        found = self._single_predictions.get(symbol)
-        if found is None:
-            found = self._single_predictions[symbol] = Prediction(self, {symbol})
-        return found
+        return self._predictions.get(symbol) or self.predict({symbol})
 
-    def predict(self, expected: list[int]) -> Prediction:
-        key = 0
-        for symbol in expected:
-            key |= 1 << symbol
+    def predict(self, expected: set[int]) -> Prediction:
+        key = min(expected) if len(expected) == 1 else tuple(sorted(expected))
         found = self._predictions.get(key)
         if found is None:
-            found = self._predictions[key] = Prediction(self, set(expected))
+            found = self._predictions[key] = Prediction(self, expected)
         return found
 
 
@@ -140,7 +138,7 @@ class Prediction:
         self.can_end = END_OF_TEXT in expected
         self.waiting: dict[int, list[int]] = {}
         self._spreads: dict[int, Spread] = {}
-        self._goals: dict[int, list[int]] = {}
+        self._goals: dict[int, set[int]] = {}
         pending, seen = list(expected), set(expected)
         for head in pending:
             dots: list[int] = []
@@ -169,13 +167,13 @@ class Prediction:
             found = self._spreads[first] = Spread(seen, dots)
         return found
 
-    def goals(self, read: int, grammar: Productions) -> list[int]:
+    def goals(self, read: int, grammar: Productions) -> set[int]:
         """The expected symbols that can begin with this one."""
         found = self._goals.get(read)
         if found is None:
-            found = self._goals[read] = [
+            found = self._goals[read] = {
                 goal for goal in self.expected if goal == read or read in grammar.prediction_of(goal).waiting
-            ]
+            }
         return found
 
     def finish(self, sizes: dict[int, int], rests: list[int], grammar: Productions) -> dict[int, int]:

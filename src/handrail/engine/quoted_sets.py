@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Final, final
 
 from librt.strings import BytesWriter
-from mypy_extensions import i64, mypyc_attr
+from librt.vecs import append, vec
+from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.analysis import count_up_to, example, is_open
 from handrail.engine.expression import Expression
 from handrail.engine.filters import without_under_ban
-from handrail.engine.groups import ALL_GROUPS, GROUP
+from handrail.engine.groups import ALL_GROUPS, GROUP, groups_of
 from handrail.engine.lexeme import END, ONE_BYTE, Lexeme, ending
 from handrail.engine.operators import ANYTHING
 from handrail.engine.spelling import (
@@ -23,11 +24,13 @@ from handrail.engine.spelling import (
     widest_spelling,
 )
 from handrail.engine.text import LONGEST_CHARACTER, CharLexeme, Partial, Text, quoted_lexeme
-from handrail.engine.trie import Frontier, Trie, find_label
+from handrail.engine.trie import Frontier, Trie
 from handrail.engine.words import Words, code_at, first_from, one_of
 
 EVERY_WORD: Final = -1
 _DELETE: Final = 0x7F
+_SLASH: Final = 0x2F  # it stands for itself, and has a short escape too
+_UNICODE_ESCAPE: Final = 0x75
 
 
 def _may_be_escaped(code: i64) -> bool:
@@ -219,17 +222,18 @@ class Unlisted(CharLexeme):
     def _suffixes(self) -> list[str]:
         return [suffix for words in self.excluded for suffix in words.suffixes()]
 
-    def _suffixes_in(self, prefix: Prefix, most: int) -> list[str]:
-        found: list[str] = []
+    def _can_carry_on(self, prefix: Prefix) -> bool:
+        """Whether an excluded word has one of the prefix's characters next."""
         for words in self.excluded:
             for low, high in prefix.ranges:
                 start, stop = words.between(low, high)
-                found += Words(words.words, start, min(stop, start + most), words.depth).suffixes()
-        return found
+                if start < stop:
+                    return True
+        return False
 
     def partial(self, prefix: Prefix) -> Lexeme | None:
         inner = self.inner.partial(prefix)
-        if inner is None or not self._suffixes_in(prefix, 1):
+        if inner is None or not self._can_carry_on(prefix):
             return inner
         if not is_open(self.inner.expression):
             exact = self._remaining(self._suffixes())
@@ -245,36 +249,35 @@ class Unlisted(CharLexeme):
     def first_groups(self) -> i64:
         return self.inner.first_groups()
 
-    def _watched_bytes(self) -> bytes:
-        """The bytes after which the text may still be one of the excluded words."""
-        found = ONE_BYTE[BACKSLASH]
+    def _watched_groups(self) -> i64:
+        """Those of the bytes after which the text may still be an excluded word, `\\u` aside."""
+        groups: i64 = 0
         for words in self.excluded:
-            if not words.next_bytes:
-                words.next_bytes = _spelled_next(words.words, words.start, words.stop, words.depth)
-            found += words.next_bytes
-        return bytes(set(found)) if len(self.excluded) > 1 else found
+            if words.next_groups == 0:
+                words.next_groups = groups_of(
+                    _spelled_next(words.words, words.start, words.stop, words.depth)
+                )
+            groups |= words.next_groups
+        return groups | GROUP[BACKSLASH] if groups & GROUP[_SLASH] else groups
 
     def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
         """`inner` less only those words that a token from here can run into, which is seldom any."""
         needed = GROUP[QUOTE] if is_open(self.inner.expression) else ALL_GROUPS
         pending: list[tuple[int, Lexeme]] = []
         hits: list[str] = []
-        watched = self._watched_bytes()
-        for index in range(len(watched)):
-            at = find_label(frontier.labels, 0, len(frontier.labels), watched[index])
-            while at < len(frontier.labels) and frontier.labels[at] == watched[index]:
-                self._probe(trie, i64(frontier.nodes[at]), self, needed, pending, hits)
-                at += 1
+        watched = self._watched_groups()
+        for node in frontier.nodes if needed == ALL_GROUPS else _before_quotes(trie, frontier):
+            if _is_watched(trie, i64(node), watched, needed):
+                self._probe(trie, i64(node), self, needed, pending, hits)
         while pending:
-            node, state = pending.pop()
-            watched = state._watched_bytes() if isinstance(state, Unlisted) else state.next_bytes()
-            for index in range(len(watched)):
-                child = trie.child(node, watched[index])
-                if child:
+            parent, state = pending.pop()
+            watched = state._watched_groups() if isinstance(state, Unlisted) else state.first_groups()
+            for child in range(i64(trie.first_child[parent]), i64(trie.first_child[parent + 1])):
+                if _is_watched(trie, child, watched, needed):
                     self._probe(trie, child, state, needed, pending, hits)
-        near = self.inner.near(trie.longest + 1) if needed == GROUP[QUOTE] else self.inner
         if not hits:
             return self.inner.near(trie.longest + 1)
+        near = self.inner.near(trie.longest + 1) if needed == GROUP[QUOTE] else self.inner
         return quoted_lexeme(without_under_ban(near.expression, one_of(hits))) or self
 
     def _probe(
@@ -287,8 +290,6 @@ class Unlisted(CharLexeme):
         hits: list[str],
     ) -> None:
         byte = trie.labels[node]
-        if (GROUP[byte] | trie.groups_below[node]) & needed == 0:
-            return
         target = state.step(byte)
         if isinstance(target, Unlisted) or (isinstance(target, Partial) and target.id == 0):
             pending.append((node, target))
@@ -315,3 +316,26 @@ class Unlisted(CharLexeme):
         width = widest_spelling(language.alphabet, True)
         detour = (max([words.longest() for words in self.excluded]) + 1) * width
         return min(self.inner.longest_ending() + detour, language.max_length * width + LONGEST_CHARACTER)
+
+
+def _before_quotes(trie: Trie, frontier: Frontier) -> vec[i32]:
+    """The frontier's nodes that have a quote at or below them."""
+    if not frontier.knows_quotes:
+        nodes = vec[i32]()
+        for node in frontier.nodes:
+            if (GROUP[trie.labels[i64(node)]] | trie.groups_below[i64(node)]) & GROUP[QUOTE]:
+                nodes = append(nodes, node)
+        frontier.before_quotes = nodes
+        frontier.knows_quotes = True
+    return frontier.before_quotes
+
+
+def _is_watched(trie: Trie, node: i64, watched: i64, needed: i64) -> bool:
+    """Whether the node's byte may carry on an excluded word, in a token with one of the `needed` groups."""
+    group = GROUP[trie.labels[node]]
+    if (group | trie.groups_below[node]) & needed == 0:
+        return False
+    if group & watched or group != GROUP[BACKSLASH]:
+        return group & watched != 0
+    escape = trie.child(node, _UNICODE_ESCAPE)
+    return needed == ALL_GROUPS or (escape != 0 and trie.groups_below[escape] & needed != 0)

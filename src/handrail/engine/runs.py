@@ -6,7 +6,6 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.engine.analysis import live_chars
 from handrail.engine.cache import charge, paired, shared
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
@@ -61,11 +60,11 @@ def _stretch(start: Expression, members: CharSet) -> Stretch:
         level_start = len(states)
         narrowed = members
         for state in level:
-            narrowed = narrowed.intersect(live_chars(state))
+            narrowed = narrowed.intersect(state.live_chars())
         if len(states) > _STATES or (narrowed is not members and _weight(narrowed) == 0):
             stopping = members  # without the few that go on, as the dash in `.{4}-`, the length is exact
             for state in level:
-                stopping = stopping.without(live_chars(state))
+                stopping = stopping.without(state.live_chars())
             is_exact = is_layered and _weight(stopping) == _weight(members)
             return Stretch(stopping if is_exact else members, depth, is_exact, tuple(states))
         members = narrowed
@@ -115,7 +114,7 @@ def explore_stretch(start: Expression, usable: CharSet) -> Stretch | None:
 
 
 def _best_stretch(start: Expression, usable: CharSet) -> Stretch | None:
-    everything = live_chars(start).intersect(usable)
+    everything = start.live_chars().intersect(usable)
     if _weight(everything) == 0:
         return None
     best = _stretch(start, everything)

@@ -12,6 +12,7 @@ from handrail.engine.bitmasks import (
     TokenClasses,
     add_mask,
     clear_token,
+    copy_of,
     difference,
     intersection,
     set_ranks,
@@ -20,7 +21,7 @@ from handrail.engine.bitmasks import (
     zeros,
 )
 from handrail.engine.cache import new_id, paired
-from handrail.engine.charset import ALL_CHARS, ASCII, CharSet
+from handrail.engine.charset import ASCII, CharSet
 from handrail.engine.groups import GROUP, LETTERS, groups_within
 from handrail.engine.lexeme import ONE_BYTE, Lexeme, Run
 from handrail.engine.outlook import NO_OUTLOOK, Outlook
@@ -29,6 +30,7 @@ from handrail.engine.walk import Walk
 from handrail.limits import CACHE_BYTES
 
 _SPARSE_TOKENS: Final = 2048  # past this, a piece is quicker to apply as a whole bitmask
+_UNION_BYTES: Final = CACHE_BYTES // 4  # a budget of their own, as they are large and quick to make again
 _NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
 
 
@@ -75,9 +77,6 @@ class Scanner:
         self._dense: dict[tuple[int, int], vec[i32]] = {}
         self._spells_ascii: dict[frozenset[int], bool] = {}
         self._size = 0
-        self._run_tokens(
-            Run(ALL_CHARS, trie.longest, True, 0, 0), False
-        )  # nearly every constraint needs these
 
     def is_special(self, token: i64) -> bool:
         return self.spellings[token].startswith(SPECIAL_MARK)
@@ -92,15 +91,18 @@ class Scanner:
 
     def charge(self, size: int) -> None:
         self._size += size
-        if self._size > CACHE_BYTES:
+        if self._size > CACHE_BYTES - _UNION_BYTES:
             self.evict()
 
     def evict(self) -> None:
         self.root.pieces = {}
         self._frontiers = {}
         self._dense = {}
-        unions, self._unions = self._unions, {}
         self._size = 0
+        self._drop_unions()
+
+    def _drop_unions(self) -> None:
+        unions, self._unions = self._unions, {}
         for union in list(unions.values()):
             union.release()
 
@@ -114,14 +116,15 @@ class Scanner:
         if found is not None and found.is_of(pieces):
             return found
         dense = [piece for piece in pieces if len(piece.dense)]
-        mask = dense.pop().dense[:] if dense else self.blank[:]
+        mask = copy_of(dense.pop().dense) if dense else copy_of(self.blank)
         for piece in dense:
             add_mask(mask, piece.dense)
         for piece in pieces:
             set_tokens(mask, piece.sparse)
         if found is not None:  # the digests clash, and the one replaced must not outlive the budget
             found.release()
-        self.charge(4 * self.word_count + 200)
+        if len(self._unions) * (4 * self.word_count + 400) > _UNION_BYTES:
+            self._drop_unions()
         found = self._unions[digest] = Union(self.trie.id, mask, vec[i64]([piece.id for piece in pieces]))
         return found
 
@@ -155,7 +158,7 @@ class Scanner:
         ranks, ids, sparse = walk.ranks, self.trie.ids, NO_TOKENS
         if walk.token_count > _SPARSE_TOKENS:
             self.charge(4 * self.word_count)
-            dense = dense[:] if len(dense) else self.blank[:]
+            dense = copy_of(dense) if len(dense) else copy_of(self.blank)
             set_ranks(dense, ids, ranks)
         elif walk.token_count:
             sparse = vec[i32](capacity=walk.token_count)
@@ -202,7 +205,7 @@ class Scanner:
             self._dense[key] = dense
         if run.sieve is not None:
             sieve = self.scan(self.root, run.sieve, NO_OUTLOOK)
-            passed = sieve.dense[:] if len(sieve.dense) else self.blank[:]
+            passed = copy_of(sieve.dense) if len(sieve.dense) else copy_of(self.blank)
             set_tokens(passed, sieve.sparse)
             for node in run.cuts:
                 for rank in range(i64(self.trie.start[node]), i64(self.trie.stop[node])):
@@ -219,7 +222,7 @@ class Scanner:
         key = (members.id, -1)
         if key in self._dense:
             return self._dense[key]
-        strays = self.blank[:]
+        strays = copy_of(self.blank)
         set_ranks(strays, self.trie.ids, self.trie.wide.strays(members))
         dense = difference(self._classes.spelled, strays)
         self.charge(4 * self.word_count)

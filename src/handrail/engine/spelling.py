@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Final, final
 
+from librt.strings import BytesWriter
 from mypy_extensions import i64
 
-from handrail.engine.charset import ALL_CHARS, CharSet, char_range, chars_of
+from handrail.engine.charset import ALL_CHARS, CODE_END, CharSet, char_range, chars_of
 
 QUOTE: Final = 0x22
 BACKSLASH: Final = 0x5C
+MALFORMED: Final = 0xD800 << 2  # a surrogate, which no set holds
 UNESCAPED: Final = ALL_CHARS.without(char_range(0, 0x1F)).without(chars_of('"\\'))
 _SHORT_ESCAPES: Final = dict(zip(b'"\\/bfnrt', b'"\\/\b\f\n\r\t', strict=True))
 _SHORT_SPELLINGS: Final = {code: bytes([BACKSLASH, letter]) for letter, code in _SHORT_ESCAPES.items()}
@@ -65,15 +67,35 @@ def _escape_ranges(data: bytes) -> list[tuple[int, int]]:
     return [(low, min(high, 0xD7FF)), (max(low, 0xE000), high), pairs]
 
 
+def spelled_by(before: i64, byte: i64) -> i64:
+    """The character under way after one more byte of UTF-8: its lowest code, times 4, plus the bytes owed."""
+    owed = before & 3
+    if owed == 0:
+        if byte < 0xC2 or byte > 0xF4:
+            return byte << 2 if byte < 0x80 else MALFORMED
+        if byte < 0xE0:
+            return (byte & 0x1F) << 8 | 1
+        if byte < 0xF0:
+            return (0x800 if byte == 0xE0 else (byte & 0xF) << 12) << 2 | 2
+        return (0x10000 if byte == 0xF0 else (byte & 7) << 18) << 2 | 3
+    lowest = before >> 2
+    code = (lowest >> 6 * owed << 6 | byte & 0x3F) << 6 * (owed - 1)
+    if byte & 0xC0 != 0x80 or code < lowest or code >= CODE_END or 0xD800 <= code < 0xE000:
+        return MALFORMED
+    return code << 2 | owed - 1
+
+
+def highest_code(spelled: i64) -> i64:
+    """The last character that one under way may turn out to be."""
+    return spelled >> 2 | (1 << 6 * (spelled & 3)) - 1
+
+
 def _utf8_ranges(data: bytes) -> list[tuple[int, int]]:
-    size = 2 if data[0] < 0xE0 else 3 if data[0] < 0xF0 else 4
-    value = data[0] & (0xFF >> (size + 1))
-    for byte in data[1:]:
-        value = value << 6 | byte & 0x3F
-    shift = 6 * (size - len(data))
-    low = max(value << shift, (0x80, 0x800, 0x10000)[size - 2])
-    high = min(((value + 1) << shift) - 1, 0x10FFFF)
-    return [(low, min(high, 0xD7FF)), (max(low, 0xE000), high)]
+    spelled: i64 = 0
+    for index in range(len(data)):
+        spelled = spelled_by(spelled, data[index])
+    low, high = int(spelled >> 2), int(highest_code(spelled))
+    return [(low, min(high, 0xD7FF if low <= 0xD800 else CODE_END - 1))]
 
 
 @final
@@ -88,6 +110,7 @@ class Prefix:
         self.is_escape = data[0] == BACKSLASH
         ranges = _escape_ranges(data) if self.is_escape else _utf8_ranges(data)
         self.ranges = [(low, high) for low, high in ranges if low <= high]
+        self._lowest: i64 = self.ranges[0][0] if self.ranges else 0
         self.sample = max(self.ranges[0][0], min(self.ranges[0][1], 0x78)) if self.ranges else 0
         self.next_bytes = _CONTINUATIONS
         if self.is_escape:
@@ -95,17 +118,17 @@ class Prefix:
         size = sum([high - low + 1 for low, high in self.ranges])
         is_irregular = len(data) == 1 and data[0] in b"\xe0\xed\xf0\xf4"
         self.shape = (size << 8 | (data[0] if is_irregular else len(data))) << 1 | self.is_escape
-        self.number = int.from_bytes(data) if len(data) <= 3 else 0  # a key, for the common short ones
+        self.number = int.from_bytes(data)
         self._is_last = size == (16 if self.is_escape else 64)
         self._children: dict[int, Prefix] = {}
 
-    def completed_by(self, byte: int) -> int:
+    def completed_by(self, byte: i64) -> i64:
         """The character that this byte completes, or -1."""
         if not self.is_escape:
-            return self.ranges[0][0] + byte - 0x80 if self._is_last and 0x80 <= byte < 0xC0 else -1
+            return self._lowest + byte - 0x80 if self._is_last and 0x80 <= byte < 0xC0 else -1
         if len(self.data) == 1:
             return _SHORT_ESCAPES.get(byte, -1)
-        return self.ranges[0][0] + int(chr(byte), 16) if self._is_last and byte in _HEX else -1
+        return self._lowest + int(chr(byte), 16) if self._is_last and int(byte) in _HEX else -1
 
     def extended_by(self, byte: int) -> Prefix | None:
         child = self._children.get(byte)
@@ -136,10 +159,13 @@ def first_prefix(byte: i64) -> Prefix | None:
     return _FIRST[byte]
 
 
-def first_bytes(members: CharSet, is_quoted: bool) -> bytes:
-    """The bytes that can begin one of these characters, and between quotes the closing quote."""
-    found: set[int] = {QUOTE, BACKSLASH} if is_quoted else set()
-    bounds = (members.intersect(UNESCAPED) if is_quoted else members).bounds
+def lead_bytes(members: CharSet) -> bytes:
+    """The bytes that these characters begin with in UTF-8, in order."""
+    found, bounds = BytesWriter(), members.bounds
+    last: i64 = -1
     for index in range(0, len(bounds), 2):
-        found.update(range(lead_byte(bounds[index]), lead_byte(bounds[index + 1] - 1) + 1))
-    return bytes(sorted(found))
+        for byte in range(lead_byte(i64(bounds[index])), lead_byte(i64(bounds[index + 1]) - 1) + 1):
+            if byte > last and not 0x80 <= byte < 0xC2:
+                found.append(byte)
+                last = byte
+    return found.getvalue()

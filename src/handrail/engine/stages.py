@@ -171,16 +171,18 @@ class Gap(_Opener):
                 dot, size = self._dots[index], rest + self._sizes[index]
                 for way in explorer.through(whole, at, size + stages.rests[dot + 1]):
                     for end in explorer.through(stages.rest(dot + 1), way, size):
-                        if self._goal == COMPLETE:
-                            exits.append(end)
-                        else:
-                            inside = stages.inside(self._goal, stages.grammar.head_at[dot])
-                            # A loop that comes round to part of where it began finds nothing new.
-                            if not (
-                                inside is self and end.tag == at.tag and end.frontier.is_within(at.frontier)
-                            ):
-                                exits.extend(explorer.through(inside, end, rest))
+                        exits.extend(self._after_production(dot, at, end, rest, explorer))
         return exits
+
+    def _after_production(
+        self, dot: int, at: Exit, end: Exit, rest: int, explorer: Explorer
+    ) -> tuple[Exit, ...]:
+        if self._goal == COMPLETE:
+            return (end,)
+        inside = self.stages.inside(self._goal, self.stages.grammar.head_at[dot])
+        if inside is self and end.tag == at.tag and end.frontier.is_within(at.frontier):
+            return ()  # a loop that comes round to part of where it began finds nothing new
+        return explorer.through(inside, end, rest)
 
 
 @final

@@ -13,14 +13,18 @@ from handrail.engine.lexeme import Lexeme
 from handrail.engine.outlook import Outlook
 from handrail.engine.scanner import Scanner
 from handrail.engine.threads import Continuation, too_much_work
-from handrail.engine.trie import Exit, Piece
+from handrail.engine.trie import Exit, Piece, distinct
+from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
 
-_RECURSION: Final = 150
+_RECURSION: Final = 100
 _MERGED_TOKENS: Final = 256  # smaller pieces are copied into one, and larger ones shared
+_STEP_WORK: Final = 30
+_SUMMARY_WORK: Final = 400
 _NO_EXITS: Final[tuple[Exit, ...]] = ()
 
 
+@mypyc_attr(acyclic=True)
 class Stage:
     """Part of a parse. Its text begins with one of `groups`, or is empty if it `can_end_at_once`."""
 
@@ -29,6 +33,7 @@ class Stage:
         self.groups = groups
         self.can_end_at_once = can_end_at_once
         self.is_kept = True
+        self.is_context = False  # it is one of endlessly many, so it only lists the pieces of other stages
 
     def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
         """Have the explorer take the tokens that stay inside, and give where the others run on past the end.
@@ -40,10 +45,9 @@ class Stage:
 
 @mypyc_attr(acyclic=True)
 class Staged(Continuation):
-    """A continuation whose text, up to its `parent`, can be told as stages."""
+    """A continuation whose text, up to its `parent`, can be told as a stage."""
 
-    def explore(self, at: Exit, explorer: Explorer) -> list[Exit] | None:
-        """As `Stage.explore`, or None if expanding it is quicker."""
+    def stage(self, measures: bool) -> Stage:
         raise NotImplementedError
 
 
@@ -59,6 +63,7 @@ class Summary:
         self.parts = parts
         self.exits = exits
         self.needed = needed
+        self.can_end_at_once = False
         self.stamp = 0
         self._merged: tuple[Piece, ...] | None = None
 
@@ -69,8 +74,9 @@ class Summary:
             stamp = new_id()
             large: list[Piece] = []
             tokens = vec[i32]()
-            summaries = [self]
+            summaries, work = [self], 0
             for summary in summaries:
+                work += 5 * (1 + len(summary.pieces) + len(summary.parts))
                 for piece in summary.pieces:
                     if piece.stamp != stamp:
                         piece.stamp = stamp
@@ -85,6 +91,7 @@ class Summary:
             if len(tokens):
                 large.append(Piece(NO_TOKENS, tokens, ()))
                 large[-1].id = stamp
+            spend(work)
             scanner.charge(200 + 8 * len(tokens))
             found = self._merged = tuple(large)
         return found
@@ -106,19 +113,15 @@ class Explorer:
         self._parts: list[Summary] = []
         self._depth = 0
         self._work = 0
+        self._steps = 0  # not yet spent
         self._too_deep: tuple[Stage, Exit] | None = None
 
-    def hand_over(self, pieces: list[Piece]) -> None:
-        """Move all that was gathered to `pieces`."""
-        pieces += self._pieces
-        for part in self._parts:
-            pieces.extend(part.merged(self.scanner))
-        self.discard()
-
-    def discard(self) -> None:
-        self._pieces.clear()
-        self._parts.clear()
-        self.needed = 0
+    def summary_of(self, stage: Stage, at: Exit) -> Summary:
+        summaries = at.frontier.summaries
+        found = None if summaries is None else summaries.get(_key(stage, at))
+        if isinstance(found, Summary):
+            return found
+        return self._summarise(stage, at) if self._depth else self._summarise_deepest_first(stage, at)
 
     def scan(self, lexeme: Lexeme, at: Exit, outlook: Outlook, rest: int) -> tuple[Exit, ...]:
         piece = self.scanner.scan(at.frontier, lexeme, outlook)
@@ -130,25 +133,16 @@ class Explorer:
 
     def through(self, stage: Stage, at: Exit, rest: int) -> tuple[Exit, ...]:
         """Take the tokens that stay inside the stage, and give its exits."""
-        exits = _NO_EXITS
-        if stage.groups & at.frontier.groups and self._too_deep is None:
-            if not stage.is_kept:
-                return tuple(stage.explore(at, rest, self))
-            summary = self._known(stage, at)
-            if summary is None:
-                summary = (
-                    self._summarise(stage, at) if self._depth else self._summarise_deepest_first(stage, at)
-                )
-            if summary.pieces or summary.parts:
-                self._parts.append(summary)
-                self.needed = max(self.needed, summary.needed + rest)
-            exits = summary.exits
-        return (at,) + exits if stage.can_end_at_once else exits
-
-    def _known(self, stage: Stage, at: Exit) -> Summary | None:
-        summaries = at.frontier.summaries
-        found = None if summaries is None else summaries.get(_key(stage, at))
-        return found if isinstance(found, Summary) else None
+        self._steps += 1
+        if stage.groups & at.frontier.groups == 0 or self._too_deep is not None:
+            return (at,) if stage.can_end_at_once else _NO_EXITS
+        if not stage.is_kept:
+            return tuple(stage.explore(at, rest, self))
+        summary = self.summary_of(stage, at)
+        if summary.pieces or summary.parts:
+            self._parts.append(summary)
+            self.needed = max(self.needed, summary.needed + rest)
+        return (at,) + summary.exits if stage.can_end_at_once or summary.can_end_at_once else summary.exits
 
     def _summarise_deepest_first(self, stage: Stage, at: Exit) -> Summary:
         """A long token nests stages too deeply for the stack, so an attempt that gets there is put off."""
@@ -175,7 +169,13 @@ class Explorer:
         self._depth += 1
         exits = stage.explore(at, 0, self)
         self._depth -= 1
-        summary = self._gathered(first_piece, first_part, _beyond(at, exits))
+        spend(_STEP_WORK * (self._steps + len(exits)) + _SUMMARY_WORK)
+        self._steps = 0
+        if stage.is_context:
+            summary = self._listed(first_part, _beyond(at, exits))
+            summary.can_end_at_once = at in exits
+        else:
+            summary = self._gathered(first_piece, first_part, _beyond(at, exits))
         self.needed = needed
         if self._too_deep is None:
             self.scanner.charge(250 + 8 * (len(summary.pieces) + len(summary.parts) + len(summary.exits)))
@@ -183,6 +183,15 @@ class Explorer:
             if frontier.summaries is None:
                 frontier.summaries = {}
             frontier.summaries[_key(stage, at)] = summary
+        return summary
+
+    def _listed(self, first_part: int, exits: tuple[Exit, ...]) -> Summary:
+        pieces: list[Piece] = []
+        while len(self._parts) > first_part:
+            pieces.extend(self._parts.pop().merged(self.scanner))
+        spend(5 * len(pieces))
+        summary = Summary(tuple(distinct(pieces)), (), exits, self.needed)
+        summary._merged = summary.pieces
         return summary
 
     def _gathered(self, first_piece: int, first_part: int, exits: tuple[Exit, ...]) -> Summary:

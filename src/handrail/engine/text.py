@@ -8,9 +8,10 @@ from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.analysis import example, longest_finish, plainest
 from handrail.engine.cache import charge, new_id, shared
-from handrail.engine.charset import ALL_CHARS, ASCII, CODE_END, CharSet, Partition, char_ranges
+from handrail.engine.charset import ALL_CHARS, ASCII, CODE_END, NO_CHARS, CharSet, Partition, char_ranges
 from handrail.engine.expression import EMPTY, NOTHING, Expression
 from handrail.engine.groups import (
+    CONTINUATION,
     GROUP,
     INVALID,
     WIDE_GROUPS,
@@ -27,9 +28,9 @@ from handrail.engine.spelling import (
     QUOTE,
     UNESCAPED,
     Prefix,
-    first_bytes,
     first_prefix,
     is_plain_in_quotes,
+    lead_bytes,
     spell,
     widest_spelling,
 )
@@ -80,7 +81,7 @@ class Partial(Lexeme):
         return self.prefix.next_bytes
 
     def first_groups(self) -> i64:
-        return groups_of(self.prefix.next_bytes)
+        return groups_of(self.prefix.next_bytes) if self.prefix.is_escape else CONTINUATION
 
     def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
         return (
@@ -118,7 +119,9 @@ def _next_bytes(partition: Partition, is_quoted: bool) -> bytes:
     key = partition.id * 2 + is_quoted
     found = _NEXT_BYTES.get(key)
     if found is None:
-        found = _NEXT_BYTES[key] = first_bytes(partition.classes()[0].complement(), is_quoted)
+        members = partition.classes()[0].complement()
+        found = lead_bytes(members.intersect(UNESCAPED)) + b'"\\' if is_quoted else lead_bytes(members)
+        _NEXT_BYTES[key] = found
     return found
 
 
@@ -161,25 +164,28 @@ class Text(CharLexeme):
         return self.like(self.expression.after(code))
 
     def partial(self, prefix: Prefix) -> Lexeme | None:
-        key = self.id << 24 | prefix.number
-        if prefix.number and key in _PARTIALS:
-            return _PARTIALS[key]
-        labels: set[int] = set()
-        is_live = self.expression.is_direct and self.expression.after(prefix.sample).is_live()
-        if not is_live:
-            for low, high in prefix.ranges:
-                labels.update(self.expression.partition().labels_between(low, high))
-        found: Lexeme | None = None
-        if is_live or any(self.expression.after_class(label).is_live() for label in labels):
-            # Where the rest of the character makes no difference, all prefixes of one shape share a state.
-            alike = (self.id, labels.pop(), prefix.shape) if len(labels) == 1 else (self.id, -1, prefix.data)
-            found = _ALIKE.get(alike)
-            if found is None:
-                charge(250)
-                found = _ALIKE[alike] = Partial(self, prefix, new_id())
-        if prefix.number:
-            charge(100)
-            _PARTIALS[key] = found
+        expression = self.expression
+        if expression.is_direct and expression.after(prefix.sample).is_live():
+            return self._partial(prefix, -1)
+        partition = expression.partition()
+        only: i64 = 0  # the class of every character of the prefix, or -1
+        is_first, is_live = True, False
+        for low, high in prefix.ranges:
+            index = partition.interval(low)
+            while int(partition.starts[index]) <= high and not (is_live and only < 0):
+                label = i64(partition.labels[index])
+                only = label if is_first or label == only else -1
+                is_first, is_live = False, is_live or expression.after_class(label).is_live()
+                index += 1
+        return self._partial(prefix, only) if is_live else None
+
+    def _partial(self, prefix: Prefix, label: i64) -> Lexeme:
+        """Where the rest of the character makes no difference, all prefixes of one shape share a state."""
+        key = (self.id, int(label), prefix.number if label < 0 else prefix.shape)
+        found = _PARTIALS.get(key)
+        if found is None:
+            charge(250)
+            found = _PARTIALS[key] = Partial(self, prefix, new_id())
         return found
 
     def choices(self, prefix: Prefix) -> list[int]:
@@ -230,8 +236,10 @@ class Text(CharLexeme):
     def run_along(self, stretch: Stretch) -> Run:
         members = stretch.members
         split_groups = groups_touching(members.intersect(ASCII)) & ~groups_within(members)
-        others = self.expression.alphabet.intersect(self.raw()).without(members)
-        detours = groups_touching(others) | split_groups
+        others = NO_CHARS
+        for state in stretch.states:
+            others = others.union(state.live_chars())
+        detours = groups_touching(others.intersect(self.raw()).without(members)) | split_groups
         exits = 0
         if self.is_quoted:
             detours |= int(GROUP[QUOTE] | GROUP[BACKSLASH])
@@ -277,8 +285,7 @@ class Text(CharLexeme):
         return self._ending_after_stretch
 
 
-_PARTIALS: Final[dict[int, Lexeme | None]] = shared({})
-_ALIKE: Final[dict[tuple[int, int, object], Lexeme]] = shared({})
+_PARTIALS: Final[dict[tuple[int, int, int], Lexeme]] = shared({})
 
 
 def text_lexeme(expression: Expression) -> Text | None:

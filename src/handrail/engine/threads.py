@@ -14,18 +14,23 @@ from handrail.engine.spelling import BACKSLASH, QUOTE
 from handrail.errors import LimitError
 from handrail.limits import STEP_WORK
 
+# Which of the tokens that reach a continuation must be tried one by one, because their very text matters.
+SURE: Final = 0
+DOUBTED_IF_CLOSED: Final = 1  # only those that close the quoted string before it
+DOUBTED: Final = 2
+
 
 @mypyc_attr(acyclic=True)
 class Continuation:
     """What follows a lexeme. It is immutable, and expanded only when something reaches it.
 
-    `resume` offers only threads that can be finished, unless their continuation `is_doubtful`.
+    `resume` offers only threads that can be finished, unless their continuation is in `doubt`.
     The sizes serve token budgets: they count bytes up to `parent`, which counts the rest.
     """
 
     def __init__(self, parent: Continuation | None) -> None:
         self.parent = parent
-        self.reads_text = False  # `is_doubtful` may be true
+        self.reads_text = False  # so a mask may be in `doubt`
         self.has_many_threads = False  # so masks ask only for those they want
         self.expanded: State | None = None  # kept by a `Machine`, for tag 0 and for the others
         self.expanded_by_tag: dict[int, State] | None = None
@@ -39,9 +44,9 @@ class Continuation:
         """Resume, as one, all that were gathered under the same key."""
         raise NotImplementedError
 
-    def is_doubtful(self, text: Trail) -> bool:
-        """Whether tokens that reach this must be tried one by one, because their very text matters."""
-        return False
+    def doubt(self, text: Trail) -> int:
+        """Asked only if it `reads_text`."""
+        return DOUBTED
 
     def outlook(self) -> Outlook:
         return ANY_OUTLOOK
@@ -115,8 +120,8 @@ class Fork(Continuation):
         for branch in self.branches:
             out.resume(branch, tag)
 
-    def is_doubtful(self, text: Trail) -> bool:
-        return any(branch.is_doubtful(text) for branch in self.branches)
+    def doubt(self, text: Trail) -> int:
+        return max([branch.doubt(text) for branch in self.branches if branch.reads_text])
 
     def own_size(self, tag: int) -> int:
         return min([branch._total(False) for branch in self.branches])

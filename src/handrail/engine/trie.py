@@ -11,7 +11,8 @@ from mypy_extensions import i32, i64, mypyc_attr
 from handrail.engine.bitmasks import sorted_distinct, zeros
 from handrail.engine.cache import new_id
 from handrail.engine.groups import GROUP, INVALID, groups_of
-from handrail.engine.wide import MALFORMED, WideChars, spelled_by
+from handrail.engine.spelling import MALFORMED, spelled_by
+from handrail.engine.wide import WideChars
 
 SPECIAL_MARK: Final = b"\xff"
 """Encloses a special token's name in the trie. UTF-8 never has this byte, so no text can spell it."""
@@ -169,6 +170,8 @@ class Frontier:
         self.is_root = False
         self.is_nested = False  # some nodes may lie below others
         self.follows_space = False  # it has every child of the trie's `space`
+        self.knows_quotes = False
+        self.before_quotes = nodes  # kept here by quoted lexemes
         self.pieces: dict[int, Piece] = {}
         self.summaries: dict[int, object] | None = None  # as `pieces`, for stages of a grammar
 
@@ -213,3 +216,14 @@ class Piece:
         self.is_empty = len(dense) == 0 and len(sparse) == 0
         self.stamp = 0
         self.id: i64 = 0  # given once the scanner keeps it
+
+
+def distinct(pieces: list[Piece]) -> list[Piece]:
+    """Each once. Another thread's stamp can at worst let a repeat through."""
+    stamp = new_id()
+    found: list[Piece] = []
+    for piece in pieces:
+        if piece.stamp != stamp:
+            piece.stamp = stamp
+            found.append(piece)
+    return found

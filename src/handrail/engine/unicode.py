@@ -75,5 +75,5 @@ def _other_cases(members: CharSet) -> list[int]:
 
 
 def in_any_case(members: CharSet) -> CharSet:
-    added = case_families().get(fold(members.bounds[0]), []) if members.size == 1 else _other_cases(members)
+    added = case_families().get(fold(members.first()), []) if members.size == 1 else _other_cases(members)
     return members.union(char_ranges([(code, code) for code in added]))

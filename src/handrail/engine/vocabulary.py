@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +14,10 @@ from handrail.engine.tokenizers import read_pretrained, read_tokenizer
 from handrail.engine.trie import SPECIAL_MARK
 from handrail.engine.unicode import case_families, python_class
 from handrail.errors import VocabularyError
+
+REHEARSALS: list[Callable[[Vocabulary], None]] = []
+"""Front ends add what makes the scans that nearly all their constraints need, so that no request waits."""
+_WORTH_REHEARSING = 10_000  # tokens
 
 
 class Vocabulary:
@@ -40,6 +44,8 @@ class Vocabulary:
         self.special_names = frozenset(self.tokens[token] for token in self.special_ids)
         self.scanner = Scanner(self.tokens, self.special_ids)
         _read_unicode_tables()
+        for rehearse in REHEARSALS if self.size >= _WORTH_REHEARSING else []:
+            rehearse(self)
         gc.collect(1)  # age these long lists now, or the collector walks them during the first masks
 
     def checked_ids(self, ids: Iterable[int] | int, name: str) -> frozenset[int]:

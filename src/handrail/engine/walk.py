@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import Final
 
-from librt.vecs import append, pop, vec
+from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.bitmasks import NO_TOKENS
-from handrail.engine.charset import NO_CHARS
+from handrail.engine.charset import NO_CHARS, overlaps
 from handrail.engine.groups import ALL_GROUPS, GROUP, LETTERS, WIDE_GROUPS
 from handrail.engine.lexeme import END, Lexeme, Run
 from handrail.engine.outlook import Outlook
 from handrail.engine.trie import Frontier, Trie, find_label
-from handrail.engine.wide import can_be_in, overlaps
+from handrail.engine.wide import can_be_in
 
+_RECURSION: Final = 16
 _WIDE_SUBTREE: Final = 8  # tokens below a node, from which it pays to ask for a stretch
 # What is known of the path to a node. The bits above these number its last link, or are 0.
 _ON_RUN: Final = 1  # it has no detour
@@ -41,8 +42,8 @@ class Walk:
         self.exit_tags = vec[i64]()
         self._detours: i64 = ALL_GROUPS
         self._covered_length: i64 = 0
-        self._entries = vec[i64]()  # a node, then what is known of its path
-        self._states: list[Lexeme] = []
+        self._depth: i64 = 0
+        self._deferred: list[tuple[Lexeme, int, int]] | None = None  # each with its node and its path
         self._links = vec[i64]()  # a node or -1 once listed, its tag, and the link before it
         self._nested: Frontier | None = None
         self._start = END
@@ -60,7 +61,7 @@ class Walk:
             self._covered_length = run.length
 
     def keeps(self, state: Lexeme) -> bool:
-        """Whether to list the tokens that end in this state."""
+        """Unless it `keeps_all`: whether to list the tokens that end in this state."""
         return True
 
     def keeps_stretch(self, state: Lexeme, groups: i64) -> bool:
@@ -76,28 +77,52 @@ class Walk:
             low, high = i64(trie.first_child[trie.space]), i64(trie.first_child[trie.space + 1])
             for at in range(len(frontier.nodes)):
                 node = i64(frontier.nodes[at])
-                self._visit(start, frontier.labels[at], node, path if low <= node < high else 0)
+                self._branch(start, trie.labels, NO_TOKENS, node, node + 1, path if low <= node < high else 0)
         else:
             self._branch(start, frontier.labels, frontier.nodes, 0, len(frontier.labels), path)
-        while self._states:
-            self._entries, path = pop(self._entries)
-            self._entries, node = pop(self._entries)
-            low, high = i64(trie.first_child[node]), i64(trie.first_child[node + 1])
-            self._branch(self._states.pop(), trie.labels, NO_TOKENS, low, high, path)
+        while self._deferred:
+            state, deep_node, deep_path = self._deferred.pop()
+            self._descend(state, deep_node, deep_path)
+
+    def _descend(self, state: Lexeme, node: i64, path: i64) -> None:
+        if self._depth == _RECURSION:
+            self._deferred = self._deferred or []
+            self._deferred.append((state, node, path))
+            return
+        low, high = i64(self.trie.first_child[node]), i64(self.trie.first_child[node + 1])
+        self._depth += 1
+        self._branch(state, self.trie.labels, NO_TOKENS, low, high, path)
+        self._depth -= 1
 
     def _branch(self, state: Lexeme, labels: bytes, nodes: vec[i32], low: i64, high: i64, path: i64) -> None:
         """Visit the children `low` to `high`, which are looked up in `nodes` unless that is empty."""
         wanted = state.next_bytes() if high - low > 4 and path <= _ON_RUN else b""
         if 0 < len(wanted) * 4 < high - low:
             for index in range(i64(len(wanted))):
-                byte: i64 = wanted[index]
-                at = find_label(labels, low, high, byte)
-                while at < high and labels[at] == byte:
-                    self._visit(state, byte, i64(nodes[at]) if len(nodes) else at, path)
-                    at += 1
+                first = find_label(labels, low, high, wanted[index])
+                last = first
+                while last < high and labels[last] == wanted[index]:
+                    last += 1
+                self._visit_each(state, labels, nodes, first, last, path, ALL_GROUPS)
         else:
-            for at in range(low, high):
-                self._visit(state, labels[at], i64(nodes[at]) if len(nodes) else at, path)
+            self._visit_each(
+                state, labels, nodes, low, high, path, state.first_groups() if wanted else ALL_GROUPS
+            )
+
+    def _visit_each(
+        self, state: Lexeme, labels: bytes, nodes: vec[i32], low: i64, high: i64, path: i64, wanted: i64
+    ) -> None:
+        groups, groups_below, reach = GROUP, self.trie.groups_below, self.trie.reach
+        detours, covered_length = self._detours, self._covered_length
+        for at in range(low, high):
+            byte: i64 = labels[at]
+            node = i64(nodes[at]) if len(nodes) else at
+            if groups[byte] & wanted == 0:
+                continue
+            if path & _ON_RUN == 0 or groups[byte] & detours:
+                self._visit(state, byte, node, path & ~_ON_RUN)
+            elif groups_below[node] & detours or i64(reach[node]) > covered_length:
+                self._visit(state, byte, node, path)
 
     def _take(self, start: i64, stop: i64) -> None:
         self.token_count += stop - start
@@ -110,11 +135,6 @@ class Walk:
     def _visit(self, parent: Lexeme, byte: i64, node: i64, path: i64) -> None:
         trie = self.trie
         group, below = GROUP[byte], trie.groups_below[node]
-        if path & _ON_RUN:
-            if group & self._detours:
-                path -= _ON_RUN
-            elif below & self._detours == 0 and i64(trie.reach[node]) <= self._covered_length:
-                return
         start, stop = i64(trie.start[node]), i64(trie.stop[node])
         if self._takes_all(parent, byte, group | below, node, start, stop) and (
             self.keeps_all or self.keeps_stretch(parent, group | below)
@@ -132,7 +152,7 @@ class Walk:
         takes_all = below == 0 or (state is parent and below & ~state.loop_groups() == 0)
         if not takes_all:
             stop = i64(trie.own_stop[node])
-        if start < stop and self.keeps(state):
+        if start < stop and (self.keeps_all or self.keeps(state)):
             self._take(start, stop)
         if takes_all:
             return
@@ -145,8 +165,7 @@ class Walk:
             elif below & outlook.beyond(state.loop_groups()):
                 self._list(node * 2 + 1, state.tag)
         if not state.is_spent:
-            self._entries = append(append(self._entries, node), path)
-            self._states.append(state)
+            self._descend(state, node, path)
         elif path & _OPENED or (path > _ON_RUN and below & outlook.usual):
             self._list_links(path)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import charge, shared
-from handrail.engine.charset import ALL_CHARS, CharSet, Partition, chars_of, class_each
+from handrail.engine.charset import CharSet, Partition, chars_of, class_each
 from handrail.engine.expression import EMPTY, NOTHING, Expression
-from handrail.engine.operators import STATE_BYTES
+from handrail.engine.operators import STATE_BYTES, either, literal
+
+_SPELLED_OUT: Final = 32
 
 
 def code_at(word: str, depth: i64) -> i64:
@@ -37,8 +40,9 @@ class Words:
         self.start = start
         self.stop = stop
         self.depth = depth
-        self.next_bytes = b""  # kept here by the lexeme that spells them
-        self._longest = -1
+        self.next_groups: i64 = 0  # kept here by the lexeme that spells them
+        self._shortest: i64 = -1
+        self._longest: i64 = -1
 
     def size(self) -> int:
         return self.stop - self.start
@@ -67,14 +71,37 @@ class Words:
             at = first_from(self.words, at + 1, self.stop, self.depth, code + 1)
         return codes
 
+    def shortest(self) -> int:
+        """The length of the shortest word, prefix included."""
+        self._measure()
+        return self._shortest
+
     def longest(self) -> int:
-        """The length of the longest word, prefix included."""
-        if self._longest < 0:
-            self._longest = max([len(self.words[index]) for index in range(self.start, self.stop)])
+        self._measure()
         return self._longest
+
+    def _measure(self) -> None:
+        if self._longest < 0:
+            shortest = longest = i64(len(self.words[self.start]))
+            for index in range(self.start + 1, self.stop):
+                length: i64 = len(self.words[index])
+                shortest, longest = min(shortest, length), max(longest, length)
+            self._shortest = shortest
+            self._longest = longest
 
     def suffixes(self) -> list[str]:
         return [word[self.depth :] for word in self.words[self.start : self.stop]]
+
+
+def has_word(levels: list[Words], word: str, as_prefix: bool) -> bool:
+    """Whether a set made by `with_word` holds this word, or one that it begins."""
+    for level in levels:
+        at: int = bisect_left(level.words, word)
+        if at < len(level.words) and (
+            level.words[at].startswith(word) if as_prefix else level.words[at] == word
+        ):
+            return True
+    return False
 
 
 def all_words(words: list[str]) -> Words:
@@ -96,7 +123,7 @@ def with_word(levels: list[Words], word: str) -> list[Words]:
 @mypyc_attr(acyclic=True)
 class WordSet(Expression):
     def __init__(self, words: Words, alphabet: CharSet) -> None:
-        shortest = min([len(words.words[index]) for index in range(words.start, words.stop)]) - words.depth
+        shortest = words.shortest() - words.depth
         super().__init__(shortest == 0, shortest, words.longest() - words.depth, alphabet, True)
         self.words = words
         self.known_count = words.size()
@@ -129,6 +156,14 @@ def one_of(words: list[str]) -> Expression:
     found = _WORD_SETS.get(key)
     if found is None:
         text = "".join(key)
-        charge(STATE_BYTES + 64 * len(key) + len(text))
-        found = _WORD_SETS[key] = WordSet(all_words(list(key)), chars_of(text).intersect(ALL_CHARS))
+        charge(STATE_BYTES + 80 * len(key) + len(text))
+        found = _WORD_SETS[key] = WordSet(all_words(list(key)), chars_of(text))
     return found
+
+
+def any_of(words: list[str]) -> Expression:
+    """As `one_of`, for part of a pattern. A few characters are spelled out, so that patterns share states."""
+    longer = [word for word in words if len(word) > 1]
+    if sum([len(word) for word in longer]) <= _SPELLED_OUT:
+        return either([literal(word) for word in words])
+    return either([one_of(longer)] + [literal(word) for word in words if len(word) <= 1])

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Final, final
 
-from handrail.constraints.grammars.rules import Grammar, Notation, Term, Terminal, Token
+from handrail.constraints.grammars.rules import Grammar, Notation, Term, Terminal, Token, Word
 from handrail.engine.charset import char_ranges
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.operators import ANY_CHAR, chars, literal
+from handrail.engine.operators import ANY_CHAR, chars
 
 _SYNTAX: Final = re.compile(r"""(?sx)
     (?P<skip>\s+|\#[^\n]*) | (?P<number>[0-9]+(?=\s*[,}])) | (?P<name>[A-Za-z0-9_-]+)
@@ -43,8 +43,10 @@ class GbnfReader(Notation):
             self.at += 1
             return self.reference(token)
         if self.take("string"):
-            spellings: list[str] = _CHARACTER.findall(token.text[1:-1])
-            return Terminal(literal("".join([self._character(token, spelling) for spelling in spellings])))
+            text = token.text[1:-1]
+            if "\\" in text:
+                text = "".join([self._character(token, spelling) for spelling in _CHARACTER.findall(text)])
+            return Word(text)
         if self.take("class"):
             return self._class(token)
         if self.take("."):

@@ -15,6 +15,7 @@ from handrail.constraints.grammars.rules import (
     Term,
     Terminal,
     Token,
+    Word,
 )
 from handrail.constraints.regex_syntax import RegexReader
 from handrail.engine.assertions import enclose, looks_outside
@@ -22,7 +23,6 @@ from handrail.engine.charset import char_range
 from handrail.engine.expression import Expression
 from handrail.engine.laziness import stop_early
 from handrail.engine.operators import chars
-from handrail.engine.words import one_of
 from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import LOGIC_NESTING, TEMPLATE_USES
@@ -216,11 +216,7 @@ class LarkReader(Notation):
         term = self._strings.get(token.text)
         if term is None:
             text = self._unquoted(token)
-            term = (
-                self._regex(token, re.escape(text), "i")
-                if token.text.endswith("i")
-                else Terminal(one_of([text]))
-            )
+            term = self._regex(token, re.escape(text), "i") if token.text.endswith("i") else Word(text)
             self._strings[token.text] = term
         return term
 

@@ -6,6 +6,7 @@ import re
 from typing import NoReturn, final
 
 from handrail.engine.expression import UNBOUNDED, Expression
+from handrail.engine.words import any_of
 from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
@@ -31,6 +32,14 @@ class Term:
 class Terminal(Term):
     def __init__(self, language: Expression) -> None:
         self.language = language
+
+
+@final
+class Word(Term):
+    """Literal text. It has no language of its own yet, as it may be one of a long list."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 @final
@@ -171,6 +180,9 @@ class Notation:
         terms = [self.series(depth)]
         while self.take("|"):
             terms.append(self.series(depth))
+        words = [term.text for term in terms if isinstance(term, Word)]
+        if len(words) > 1:
+            terms = [term for term in terms if not isinstance(term, Word)] + [Terminal(any_of(words))]
         return terms[0] if len(terms) == 1 else Options(terms)
 
     def series(self, depth: int) -> Term:

@@ -12,7 +12,7 @@ from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.unique import NOTHING_SEEN, Recorder, Seen, begin_unseen
 from handrail.constraints.schema.writer import Container, Writer
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.threads import Continuation, Expansion, Trail
+from handrail.engine.threads import Continuation, Expansion
 
 
 @final
@@ -135,9 +135,6 @@ class _ItemStart(Continuation):
         trial = Expansion(None)
         self.resume(0, trial)
         return bool(trial.threads)
-
-    def is_doubtful(self, text: Trail) -> bool:
-        return self.reads_text
 
     def own_size(self, tag: int) -> int:
         owner = self.items.owner

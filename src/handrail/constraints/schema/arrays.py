@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Final, final
 
 from handrail.constraints.schema.nodes import ANY_VALUE, Node, Rule, conjunction, negation
+from handrail.engine.cache import EMPTY_LIST
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.work import spend
 
@@ -24,11 +25,11 @@ class Contains:
 class ArrayRule(Rule):
     def __init__(self, low: int = 0, high: int = UNBOUNDED) -> None:
         super().__init__()
-        self.prefix: list[Node] = []
+        self.prefix: list[Node] = EMPTY_LIST
         self.rest: Node = ANY_VALUE
         self.low = low
         self.high = high
-        self.contains: list[Contains] = []
+        self.contains: list[Contains] = EMPTY_LIST
         self.is_unique = False
         self.has_duplicate = False
 

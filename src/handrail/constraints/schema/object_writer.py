@@ -12,16 +12,17 @@ from handrail.constraints.schema.object_plans import ObjectPlan, Tally, indices
 from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.writer import Container, ValueStart, Writer
 from handrail.engine.analysis import is_open
-from handrail.engine.cache import new_id
+from handrail.engine.cache import EMPTY_LIST, new_id
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.quoted_sets import EVERY_WORD, Listed, unlisted
 from handrail.engine.spelling import spell
 from handrail.engine.text import quoted_lexeme
-from handrail.engine.threads import Continuation, Expansion, Trail
+from handrail.engine.threads import Continuation, Expansion
 from handrail.engine.words import Words, with_word
 
 _BLOCK: Final = 60  # keys in one lexeme: writing one key changes one block, and the rest keep their scans
+_WHOLE_BLOCK: Final = (1 << _BLOCK) - 1
 _MEMO_ENTRIES: Final = 1024
 
 
@@ -40,7 +41,7 @@ class Offer:
         self.names = names
         self.regions = regions
         self.can_close = can_close
-        self.lexemes: list[Lexeme] | None = None
+        self.lexemes: tuple[Lexeme, ...] | None = None
 
 
 @final
@@ -50,11 +51,12 @@ class ObjectWriter(Container):
         self.plan = plan
         self._usable = -1
         self._gate = 0
-        self._chains: list[list[int]] = []
-        self._chain_masks: list[int] = []
+        self._chains: list[list[int]] = EMPTY_LIST
+        self._chain_masks: list[int] = EMPTY_LIST
         self._counts_matter = True
         self._offers: dict[object, Offer] = {}
         self._blocks: dict[int, Lexeme] = {}
+        self._latest: tuple[int, list[Lexeme | None]] = (0, EMPTY_LIST)  # the names last offered, by block
         self._bound = -1
 
     def is_checked(self) -> bool:
@@ -105,11 +107,11 @@ class ObjectWriter(Container):
         for number, chain_mask in enumerate(self._chain_masks):
             if names & chain_mask:
                 names &= ~(chain_mask ^ 1 << self._chains[number][(tally.used & chain_mask).bit_count()])
-        regions: list[int] = []
+        regions: list[int] = EMPTY_LIST
         if not self._gate & ~tally.used:
             for number, region in enumerate(plan.regions()):
                 if prover.is_live(region.node) and plan.spare(tally, number, 1):
-                    regions.append(number)
+                    regions = regions + [number]
         missing = tally.needed & ~tally.used
         if tally.pending or (rule.implies and rule.high < UNBOUNDED):
             names = sum([1 << index for index in indices(names) if self.named_values(tally, index)])
@@ -129,29 +131,29 @@ class ObjectWriter(Container):
             self.plan.after_other(tally, number), region.node, region.witnesses, self.writer.prover
         )
 
-    def name_lexemes(self, offer: Offer) -> list[Lexeme]:
+    def name_lexemes(self, offer: Offer) -> tuple[Lexeme, ...]:
         if offer.lexemes is None:
-            names = self.plan.names
-            lexemes: list[Lexeme] = []
-            rest, start = offer.names, 0
-            while rest:
-                allowed = rest & ((1 << _BLOCK) - 1)
-                if allowed & (allowed - 1):
-                    lexemes.append(self._block(start, allowed))
-                elif allowed:
-                    index = start + allowed.bit_length() - 1
-                    lexemes.append(Listed(names, index, index + 1, 0, EVERY_WORD, True, 0))
-                rest, start = rest >> _BLOCK, start + _BLOCK
-            offer.lexemes = lexemes
+            latest, blocks = self._latest
+            blocks = blocks.copy() or [None] * (len(self.plan.names) // _BLOCK + 1)
+            changed = latest ^ offer.names
+            while changed:
+                start = (changed.bit_length() - 1) // _BLOCK * _BLOCK
+                blocks[start // _BLOCK] = self._block(start, offer.names >> start & _WHOLE_BLOCK)
+                changed ^= changed >> start << start
+            self._latest = (offer.names, blocks)
+            offer.lexemes = tuple([lexeme for lexeme in blocks if lexeme is not None])
         return offer.lexemes
 
-    def _block(self, start: int, allowed: int) -> Lexeme:
+    def _block(self, start: int, allowed: int) -> Lexeme | None:
+        names = self.plan.names
+        if allowed & (allowed - 1) == 0:
+            index = start + allowed.bit_length() - 1
+            return Listed(names, index, index + 1, 0, EVERY_WORD, True, 0) if allowed else None
         key = start << _BLOCK | allowed
         lexeme = self._blocks.get(key)
         if lexeme is None:
             if len(self._blocks) > _MEMO_ENTRIES:
                 self._blocks = {}
-            names = self.plan.names
             lexeme = Listed(names, start, min(start + _BLOCK, len(names)), 0, allowed, True, new_id())
             self._blocks[key] = lexeme
         return lexeme
@@ -331,9 +333,6 @@ class _OtherKey(_InKey):
         else:
             tally = plan.after_other(members.tally, self.region)
             members.give_value(plan.regions()[self.region].node, tally, taken, is_blind, out)
-
-    def is_doubtful(self, text: Trail) -> bool:
-        return self.reads_text
 
     def own_size(self, tag: int) -> int:
         return self.members.size_of(self.members.owner.other_values(self.members.tally, self.region))

@@ -7,6 +7,7 @@ from typing import Any, Final, final
 from handrail.constraints.regex_syntax import parse_ecma_search
 from handrail.constraints.schema.nodes import ANY_VALUE, NO_VALUE, UNSURE, Node, Rule, conjunction, negation
 from handrail.constraints.schema.strings import EVERY_STRING, Strings
+from handrail.engine.cache import EMPTY_LIST
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import ANYTHING, either, negate, without
 from handrail.engine.words import one_of
@@ -27,14 +28,14 @@ class ObjectRule(Rule):
     def __init__(self) -> None:
         super().__init__()
         self.properties: dict[str, Node] = {}
-        self.others: list[KeyRule] = []
-        self.required: list[str] = []
-        self.witnesses: list[KeyRule] = []
-        self.implies: list[tuple[str, list[str]]] = []
+        self.others: list[KeyRule] = EMPTY_LIST
+        self.required: list[str] = EMPTY_LIST
+        self.witnesses: list[KeyRule] = EMPTY_LIST
+        self.implies: list[tuple[str, list[str]]] = EMPTY_LIST
         self.low = 0
         self.high = UNBOUNDED
-        self.ordered: list[str] = []
-        self.orders: list[list[str]] = []
+        self.ordered: list[str] = EMPTY_LIST
+        self.orders: list[list[str]] = EMPTY_LIST
 
     def blank(self) -> Rule:
         return ObjectRule()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Final, final
 
 from mypy_extensions import mypyc_attr
@@ -13,25 +12,17 @@ from handrail.constraints.schema.object_writer import decode_string
 from handrail.constraints.schema.policy import QUOTE_MARK
 from handrail.constraints.schema.scalars import CONSTANT_LEXEMES, CONSTANT_NAMES
 from handrail.constraints.schema.validate import read_value
-from handrail.constraints.schema.values import frozen
+from handrail.constraints.schema.values import canonical
 from handrail.constraints.schema.writer import Choices
-from handrail.engine.analysis import count_up_to
-from handrail.engine.expression import NOTHING
+from handrail.engine.analysis import count_up_to, is_open
+from handrail.engine.cache import EMPTY_LIST
+from handrail.engine.expression import NOTHING, Expression
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.operators import both, negate
 from handrail.engine.quoted_sets import unlisted
 from handrail.engine.text import quoted_lexeme, text_lexeme
-from handrail.engine.threads import Continuation, Expansion, Trail
-from handrail.engine.words import Words, with_word
-
-
-@final
-class _SeenContainer:
-    def __init__(self, value: object, before: _SeenContainer | None) -> None:
-        self.value = frozen(value)
-        self.hash = hash(self.value)
-        self.text = json.dumps(value, ensure_ascii=False, default=str).encode()
-        self.before = before
+from handrail.engine.threads import DOUBTED, DOUBTED_IF_CLOSED, SURE, Continuation, Expansion, Trail
+from handrail.engine.words import Words, has_word, with_word
 
 
 @final
@@ -41,9 +32,11 @@ class Seen:
 
     def __init__(self, other: Seen | None) -> None:
         self.constants: int = 0 if other is None else other.constants
-        self.numbers: list[Words] = [] if other is None else other.numbers
-        self.strings: list[Words] = [] if other is None else other.strings
-        self.containers: _SeenContainer | None = None if other is None else other.containers
+        self.numbers: list[Words] = EMPTY_LIST if other is None else other.numbers
+        self.strings: list[Words] = EMPTY_LIST if other is None else other.strings
+        self.unused_numbers: list[Expression] = EMPTY_LIST if other is None else other.unused_numbers
+        self.containers: list[Words] = EMPTY_LIST if other is None else other.containers
+        self.inner_strings: list[Words] = EMPTY_LIST if other is None else other.inner_strings
         self.is_blind: bool = other is not None and other.is_blind
 
 
@@ -71,14 +64,13 @@ def begin_unseen(choices: Choices, after: Recorder, item_count: int, depth: int,
             following.constants |= bit
             out.emit(constant, after.having_seen(following))
     if scalars.numbers is not NOTHING:
-        unused = [negate(spell_values(level.words)) for level in seen.numbers]
-        number = text_lexeme(both([scalars.numbers, NO_EXPONENT] + unused))
+        number = text_lexeme(both([scalars.numbers, NO_EXPONENT] + seen.unused_numbers))
         if number is not None:
             out.emit(number, _Number(after, out.offset()))
     language = quoted_lexeme(scalars.strings())
     body = None if language is None else unlisted(language, seen.strings)
     if body is not None:
-        opened = _OpenedString(after, body)
+        opened = _OpenedString(after, body, is_open(scalars.strings()))
         opened.reads_text = seen.is_blind and count_up_to(scalars.strings(), item_count + 1) <= item_count
         out.emit(QUOTE_MARK, opened)
     if choices.containers:
@@ -88,16 +80,14 @@ def begin_unseen(choices: Choices, after: Recorder, item_count: int, depth: int,
 @final
 @mypyc_attr(acyclic=True)
 class _OpenedString(Continuation):
-    def __init__(self, after: Recorder, body: Lexeme) -> None:
+    def __init__(self, after: Recorder, body: Lexeme, is_endless: bool) -> None:
         super().__init__(after)
         self.after = after
         self.body = body
+        self._is_endless = is_endless
 
     def resume(self, tag: int, out: Expansion) -> None:
-        out.emit(self.body, _String(self.after, out.offset()))
-
-    def is_doubtful(self, text: Trail) -> bool:
-        return self.reads_text
+        out.emit(self.body, _String(self.after, out.offset(), self._is_endless))
 
     def own_size(self, tag: int) -> int:
         return len(self.body.endings()[0][0])
@@ -115,6 +105,7 @@ class _Item(Continuation):
         self.reads_text = after.seen.is_blind
         self.after = after
         self.start = start
+        self._last: tuple[bytes | None, Continuation | None] = (b"", None)  # many tokens end an item alike
 
     def record(self, text: bytes, seen: Seen) -> bool:
         """Add the item to `seen`, unless it is there already."""
@@ -122,26 +113,37 @@ class _Item(Continuation):
 
     def resume(self, tag: int, out: Expansion) -> None:
         text = out.text_since(self.start)
-        seen = Seen(self.after.seen)
-        seen.is_blind = seen.is_blind or text is None
-        if text is None or self.record(text, seen):
-            out.resume(self.after.having_seen(seen), 0)
-
-    def is_doubtful(self, text: Trail) -> bool:
-        return self.reads_text
+        last = self._last
+        if text != last[0]:
+            seen = Seen(self.after.seen)
+            seen.is_blind = seen.is_blind or text is None
+            is_new = text is None or self.record(text, seen)
+            last = self._last = (text, self.after.having_seen(seen) if is_new else None)
+        if last[1] is not None:
+            out.resume(last[1], 0)
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _Number(_Item):
     def record(self, text: bytes, seen: Seen) -> bool:
-        seen.numbers = with_word(seen.numbers, decimal_text(exact(read_value(text))))
+        seen.numbers = levels = with_word(seen.numbers, decimal_text(exact(read_value(text))))
+        seen.unused_numbers = seen.unused_numbers[: len(levels) - 1] + [
+            negate(spell_values(levels[-1].words))
+        ]
         return True
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _String(_Item):
+    def __init__(self, after: Recorder, start: int, is_endless: bool) -> None:
+        super().__init__(after, start)
+        self._is_endless = is_endless
+
+    def doubt(self, text: Trail) -> int:
+        return DOUBTED_IF_CLOSED if self._is_endless else DOUBTED
+
     def record(self, text: bytes, seen: Seen) -> bool:
         seen.strings = with_word(seen.strings, decode_string(text))
         return True
@@ -152,23 +154,26 @@ class _String(_Item):
 class _Container(_Item):
     def __init__(self, after: Recorder, start: int) -> None:
         super().__init__(after, start)
-        self.reads_text = after.seen.is_blind or after.seen.containers is not None
+        self.reads_text = after.seen.is_blind or bool(after.seen.containers)
 
     def record(self, text: bytes, seen: Seen) -> bool:
-        item = seen.containers = _SeenContainer(read_value(text), seen.containers)
-        earlier = item.before
-        while earlier is not None and (earlier.hash != item.hash or earlier.value != item.value):
-            earlier = earlier.before
-        return earlier is None
+        strings: list[str] = []
+        item = canonical(read_value(text), strings)
+        if has_word(seen.containers, item, False):
+            return False
+        seen.containers = with_word(seen.containers, item)
+        for string in strings:
+            if not has_word(seen.inner_strings, string, False):
+                seen.inner_strings = with_word(seen.inner_strings, string)
+        return True
 
-    def is_doubtful(self, text: Trail) -> bool:
+    def doubt(self, text: Trail) -> int:
         """No repeat is possible once the item holds a string that no earlier one does."""
-        item = text.text_since(self.start)
-        if item is None or self.after.seen.is_blind or b"\\" in item:
-            return True
-        strings = item.split(b'"')[1::2]
-        strings.reverse()  # keys recur, so the latest string is the likeliest to differ
-        earlier = self.after.seen.containers
-        while earlier is not None and not all(string in earlier.text for string in strings):
-            earlier = earlier.before
-        return earlier is not None
+        item, seen = text.text_since(self.start), self.after.seen
+        if item is None or seen.is_blind or b"\\" in item:
+            return DOUBTED
+        stretches = item.decode(errors="ignore").split('"')
+        for index in range(1, len(stretches), 2):
+            if not has_word(seen.inner_strings, stretches[index], index + 1 == len(stretches)):
+                return SURE
+        return DOUBTED

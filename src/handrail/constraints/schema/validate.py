@@ -12,18 +12,19 @@ from handrail.constraints.schema.nodes import Node, Rule, negation
 from handrail.constraints.schema.normalise import Normaliser
 from handrail.constraints.schema.numbers import exact
 from handrail.constraints.schema.objects import ObjectRule
-from handrail.constraints.schema.values import constant_bit, frozen
+from handrail.constraints.schema.values import canonical, constant_bit
 from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import CHECKED_NESTING
 
 _TEST_WORK: Final = 150
+_DECODER: Final = json.JSONDecoder(parse_float=Decimal)
 
 
 def read_value(data: bytes) -> Any:
     if nests_over(data, CHECKED_NESTING):
         raise LimitError(f"a value that is checked whole nests over {CHECKED_NESTING} deep (CHECKED_NESTING)")
-    return json.loads(data, parse_float=Decimal)
+    return _DECODER.decode(data.decode())
 
 
 def _is_in(normaliser: Normaliser, node: Node, value: Any) -> bool:
@@ -54,7 +55,7 @@ def _array_meets(normaliser: Normaliser, rule: ArrayRule, items: list[Any]) -> b
             if len(counted) - outside > entry.high:
                 return False
     if rule.is_unique or rule.has_duplicate:
-        return (len({frozen(item) for item in items}) == len(items)) == rule.is_unique
+        return (len({canonical(item, []) for item in items}) == len(items)) == rule.is_unique
     return True
 
 

@@ -169,12 +169,14 @@ def enumerated(members: list[Any]) -> Values:
     return Values(constants, numbers, listed_strings(words), arrays, objects)
 
 
-def frozen(value: Any) -> object:
-    """A hashable form, equal for values that JSON Schema calls equal."""
+def canonical(value: Any, strings: list[str]) -> str:
+    """A text that is equal for values that JSON Schema calls equal. Its keys and strings go to `strings`."""
+    if isinstance(value, str):
+        strings.append(value)
+        return repr(value)
     if isinstance(value, list):
-        return tuple([frozen(item) for item in value])
+        return f"[{','.join([canonical(item, strings) for item in value])}]"
     if isinstance(value, dict):
-        return frozenset([(key, frozen(item)) for key, item in value.items()])
-    if isinstance(value, Decimal):
-        return exact(value)
-    return b"true" if value is True else b"false" if value is False else value
+        members = [f"{canonical(key, strings)}:{canonical(item, strings)}" for key, item in value.items()]
+        return f"{{{','.join(sorted(members))}}}"
+    return str(exact(value) if isinstance(value, Decimal) else value)

@@ -12,7 +12,7 @@ from handrail.constraints.schema.policy import QUOTE_MARK
 from handrail.constraints.schema.scalars import Scalars
 from handrail.constraints.schema.validate import meets, read_value
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.threads import Continuation, Expansion, Fork, Trail
+from handrail.engine.threads import Continuation, Expansion, Fork
 from handrail.errors import LimitError
 from handrail.limits import OUTPUT_NESTING
 
@@ -168,6 +168,3 @@ class _Check(Continuation):
             last = self._last = (text, meets(normaliser, self.container.rule, read_value(text)))
         if text is None or last[1]:
             out.resume(self.then, 0)
-
-    def is_doubtful(self, text: Trail) -> bool:
-        return True
