@@ -46,7 +46,7 @@ class CleanText(Text):
     def first_groups(self) -> i64:
         return ALL_GROUPS
 
-    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+    def takes_any(self, groups: i64, length: i64, token_count: i64) -> bool:
         clean = self.clean
         if groups & _BOUNDARY_GROUPS == 0 and self._is_safe_in_a_word:
             return True
@@ -178,9 +178,9 @@ class FilteredText(Text):
         """Along it, a token need only pass the language and the ban each alone."""
         return self.product.roomy_stretch(self.raw())
 
-    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
-        clean = text_lexeme(self.product.clean) if super().takes_any(groups, length, is_wide) else None
-        return clean is not None and clean.takes_any(groups, length, is_wide)
+    def takes_any(self, groups: i64, length: i64, token_count: i64) -> bool:
+        clean = text_lexeme(self.product.clean) if super().takes_any(groups, length, token_count) else None
+        return clean is not None and clean.takes_any(groups, length, token_count)
 
     def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
         members = super().takes_among(groups, length, is_inside)
@@ -193,11 +193,9 @@ class FilteredText(Text):
         if stretch is None:
             return None
         if stretch.members.union(ASCII) is not ALL_CHARS:
-            stretch = Stretch(
-                stretch.members.intersect(ASCII), stretch.length, stretch.is_exact, stretch.states
-            )
+            stretch = stretch.cut(stretch.members.intersect(ASCII), stretch.length, stretch.is_exact)
         run = self.run_along(stretch)
-        if not self.is_quoted and any(state.accepting for state in stretch.states):
+        if run.exits:
             run.exits = TEXT_GROUPS  # a token that the sieve stops may still end the lexeme first
         run.sieve = text_lexeme(self.product.clean)
         return run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.strings import BytesWriter
+from librt.strings import BytesWriter, write_i32_le
 from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
@@ -84,7 +84,10 @@ ALL_CHARS: Final = CharSet(vec[i32]([0, 0xD800, 0xE000, CODE_END]))  # surrogate
 
 
 def _key(values: vec[i32]) -> bytes:
-    return memoryview(values).tobytes()
+    key = BytesWriter()
+    for value in values:
+        write_i32_le(key, value)
+    return key.getvalue()
 
 
 _ALL_KEY: Final = _key(ALL_CHARS.bounds)
@@ -176,11 +179,12 @@ class Partition:
             label = i64(labels[index])
             if label == len(samples):
                 samples = append(samples, i64(starts[index]))
-            while len(ascii_labels) < 128 and len(ascii_labels) < i64(starts[index + 1]):
+            for _ in range(i64(starts[index]), min(i64(starts[index + 1]), i64(128))):
                 ascii_labels.append(label)
         self.samples = samples
         self.ascii = ascii_labels.getvalue()
         self._classes: tuple[CharSet, ...] | None = None
+        self._members: CharSet | None = None
 
     def interval(self, code: i64) -> i64:
         return count_through(self.starts, code) - 1
@@ -189,6 +193,19 @@ class Partition:
         if code < 128:
             return self.ascii[code]
         return i64(self.labels[self.interval(code)])
+
+    def members(self) -> CharSet:
+        """Those of every class but 0."""
+        if self._members is None:
+            bounds = vec[i32]()
+            for index in range(len(self.starts)):
+                if (index < len(self.labels) and self.labels[index] != 0) != (len(bounds) & 1 == 1):
+                    bounds = append(bounds, self.starts[index])
+            self._members = _intern(bounds)
+        return self._members
+
+    def class_meets(self, label: i64, chars: CharSet) -> bool:
+        return chars.has(self.samples[label]) or not self.classes()[label].intersect(chars).is_empty
 
     def classes(self) -> tuple[CharSet, ...]:
         """The members of each class, by label."""

@@ -136,7 +136,7 @@ class Expression(Memoising):
 
     def live_chars(self) -> CharSet:
         """The characters that a match can begin with."""
-        members = self._live_chars
+        members = self.partition().members() if self.is_plain else self._live_chars
         if members is None:
             members, classes = NO_CHARS, self.partition().classes()
             for label in range(1, len(classes)):

@@ -108,7 +108,7 @@ class Filtered(Expression):
         if stretch is not None and not all(self.can_escape(state) for state in stretch.states):
             is_chain = stretch.length < UNBOUNDED and len(stretch.states) == stretch.length + 1
             if is_chain and all(self.can_escape(state) for state in stretch.states[:-1]):
-                stretch = Stretch(stretch.members, stretch.length - 1, False, stretch.states)
+                stretch = stretch.cut(stretch.members, stretch.length - 1, False)
             else:
                 stretch = None
         charge(300)

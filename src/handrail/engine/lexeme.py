@@ -62,10 +62,10 @@ class Lexeme:
         """The groups of `next_bytes`, or more."""
         return 0
 
-    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
+    def takes_any(self, groups: i64, length: i64, token_count: i64) -> bool:
         """True only if it takes all well-formed text of these groups and up to this many bytes.
 
-        `is_wide` says that many tokens ride on the answer, so it is worth some work.
+        The more tokens ride on the answer, the more work it is worth.
         """
         return False
 

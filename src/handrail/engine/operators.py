@@ -388,6 +388,7 @@ def _either_of_several(options: list[Expression]) -> Expression:
         elif given is not NOTHING:
             distinct[given.id] = given
     spend(_MEMBER_WORK * max(work, len(options)))
+    _drop_later_runs(distinct)
     if not singles.is_empty:
         merged = chars(singles)
         distinct[merged.id] = merged
@@ -399,6 +400,19 @@ def _either_of_several(options: list[Expression]) -> Expression:
         charge(STATE_BYTES + 16 * len(key))
         found = _EITHERS[key] = Either(list(distinct.values()))
     return found
+
+
+def _drop_later_runs(options: dict[int, Expression]) -> None:
+    """Of `x{3}.*` and `x{5}.*` only the first counts. A search for `x{100}` would keep a hundred."""
+    leaders: dict[int, Repeat] | None = None
+    for option in list(options.values()):
+        run = option.head if isinstance(option, Concat) and option.tail is ANYTHING else None
+        if isinstance(run, Repeat) and not run.has_assertions:
+            leaders = leaders or {}
+            rival = leaders.setdefault(run.body.id, run)
+            if rival is not run:
+                leaders[run.body.id], later = (run, rival) if run.low < rival.low else (rival, run)
+                options.pop(concat(later, ANYTHING).id, None)
 
 
 def both(parts: list[Expression]) -> Expression:

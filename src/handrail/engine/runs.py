@@ -10,10 +10,12 @@ from handrail.engine.cache import charge, paired, shared
 from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.groups import groups_of, groups_within
-from handrail.engine.operators import Sized
+from handrail.engine.operators import Chars, Concat, Repeat, Sized
 
 _STATES: Final = 160
+_NEARLY_ALL: Final = 1_000_000
 _FEW_CHARACTERS: Final = 16
+_WORTHWHILE_LENGTH: Final = 8
 _TYPICAL_TOKEN: Final = 12
 # Roughly how much of a vocabulary each kind of character opens up.
 _WEIGHTS: Final = [(int(groups_of(kind)), weight) for kind, weight in
@@ -34,7 +36,7 @@ def _weight(members: CharSet) -> int:
 class Stretch:
     """Every string of up to `length` of these characters is live, and ends in one of `states`.
 
-    If `is_exact`, no longer one is live.
+    If `is_exact`, no longer one is live. Unless it `lists_all`, it ends in a union with one of `states`.
     """
 
     def __init__(self, members: CharSet, length: int, is_exact: bool, states: tuple[Expression, ...]) -> None:
@@ -42,6 +44,12 @@ class Stretch:
         self.length = length
         self.is_exact = is_exact
         self.states = states
+        self.lists_all = True
+
+    def cut(self, members: CharSet, length: int, is_exact: bool) -> Stretch:
+        part = Stretch(members, length, is_exact, self.states)
+        part.lists_all = self.lists_all
+        return part
 
     def worth(self) -> int:
         return _weight(self.members) * min(self.length, _TYPICAL_TOKEN)
@@ -52,7 +60,7 @@ _STRETCHES: Final[dict[int, Stretch | None]] = shared({})
 
 def _stretch(start: Expression, members: CharSet) -> Stretch:
     """Follow `members` breadth first, narrowing them to what every state on the way takes."""
-    states, seen = [start], {start.id}
+    states, seen = [start], {start.id: 0}
     level_start = depth = 0
     is_layered = True
     while level_start < len(states):
@@ -61,25 +69,26 @@ def _stretch(start: Expression, members: CharSet) -> Stretch:
         narrowed = members
         for state in level:
             narrowed = narrowed.intersect(state.live_chars())
-        if len(states) > _STATES or (narrowed is not members and _weight(narrowed) == 0):
+        # Far enough on, it is better to stop than to give up many tokens' characters.
+        least = _weight(members) if depth >= _WORTHWHILE_LENGTH else 1
+        if len(states) > _STATES or (narrowed is not members and _weight(narrowed) < least):
             stopping = members  # without the few that go on, as the dash in `.{4}-`, the length is exact
             for state in level:
                 stopping = stopping.without(state.live_chars())
             is_exact = is_layered and _weight(stopping) == _weight(members)
             return Stretch(stopping if is_exact else members, depth, is_exact, tuple(states))
         members = narrowed
-        reached: set[int] = set()
         for state in level:
-            classes = state.partition().classes()
-            for label in range(1, len(classes)):
-                if not classes[label].intersect(members).is_empty:
+            partition = state.partition()
+            for label in range(1, len(partition.samples)):
+                if partition.class_meets(label, members):
                     target = state.after_class(label)
-                    if target.id not in seen:
-                        seen.add(target.id)
-                        reached.add(target.id)
+                    index = seen.setdefault(target.id, len(states))
+                    if index == len(states):
                         states.append(target)
-                    elif target.id not in reached:
-                        is_layered = False
+                    is_layered = is_layered and index >= level_start
+            if len(states) > 2 * _STATES:
+                return Stretch(members, depth, False, tuple(states[:level_start]))
         depth += 1
     return Stretch(members, UNBOUNDED, True, tuple(states))
 
@@ -96,14 +105,12 @@ def find_stretch(start: Expression, usable: CharSet) -> Stretch | None:
         return explore_stretch(start, usable)
     room = UNBOUNDED if start.high == UNBOUNDED else max(start.high - finish, 0)
     is_exact = inner.is_exact if inner.length <= room else finish == 0
-    return Stretch(inner.members, min(inner.length, room), is_exact, inner.states)
+    return inner.cut(inner.members, min(inner.length, room), is_exact)
 
 
 def explore_stretch(start: Expression, usable: CharSet) -> Stretch | None:
-    if (
-        not start.is_plain and start.alphabet.size <= _FEW_CHARACTERS
-    ):  # a walk is short, and each state a search
-        return None
+    if not start.is_plain and start.alphabet.size <= _FEW_CHARACTERS:
+        return None  # a walk is short, and each state a search
     key = paired(start.id, usable.id)
     if key in _STRETCHES:
         return _STRETCHES[key]
@@ -113,21 +120,41 @@ def explore_stretch(start: Expression, usable: CharSet) -> Stretch | None:
     return found
 
 
+def _skips_all(option: Expression, members: CharSet) -> bool:
+    """Whether it is a search, such as `.*(jpg|png)`, which stays live however many its states are."""
+    head = option.head if isinstance(option, Concat) and option.is_plain else None
+    if not isinstance(head, Repeat) or not isinstance(head.body, Chars) or head.after_one() is not head:
+        return False
+    return head.alphabet.size > _NEARLY_ALL and members.without(head.alphabet).is_empty
+
+
 def _best_stretch(start: Expression, usable: CharSet) -> Stretch | None:
     everything = start.live_chars().intersect(usable)
     if _weight(everything) == 0:
         return None
+    for option in start.alternatives():
+        if _skips_all(option, everything):
+            search = Stretch(everything, UNBOUNDED, True, (option,))
+            search.lists_all = False
+            return search
     best = _stretch(start, everything)
     if best.members is not everything or best.length < _TYPICAL_TOKEN:
-        # A character that leads somewhere narrow spoils the rest, so try the widest single target too.
-        by_target: dict[int, CharSet] = {}
-        classes = start.partition().classes()
-        for label in range(1, len(classes)):
-            target = start.after_class(label).id
-            by_target[target] = by_target.get(target, NO_CHARS).union(classes[label].intersect(everything))
-        for members in by_target.values():
+        for members in _subsets(start, everything):
             if members is not everything and _weight(members) * _TYPICAL_TOKEN > best.worth():
                 other = _stretch(start, members)
                 if other.worth() > best.worth():
                     best = other
     return best
+
+
+def _subsets(start: Expression, everything: CharSet) -> list[CharSet]:
+    """One character that leads somewhere narrow spoils a stretch. Those that do not, then by target."""
+    roomy = NO_CHARS
+    by_target: dict[int, CharSet] = {}
+    classes = start.partition().classes()
+    for label in range(1, len(classes)):
+        target, members = start.after_class(label), classes[label].intersect(everything)
+        by_target[target.id] = by_target.get(target.id, NO_CHARS).union(members)
+        if not members.is_empty and _weight(target.live_chars()) >= _weight(everything):
+            roomy = roomy.union(members)
+    return [roomy, *by_target.values()]

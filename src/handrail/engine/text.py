@@ -37,6 +37,7 @@ from handrail.engine.spelling import (
 from handrail.engine.trie import Frontier, Trie
 
 LONGEST_CHARACTER: Final = 12  # bytes in an escaped surrogate pair
+_TOKENS_PER_CLASS: Final = 12  # that `takes_any` is asked about, before it pays to look for a stretch
 _MANY_TOKENS: Final[i64] = groups_of(b"azAZ") | WIDE_GROUPS  # digits and spaces are quicker to walk
 
 
@@ -119,7 +120,7 @@ def _next_bytes(partition: Partition, is_quoted: bool) -> bytes:
     key = partition.id * 2 + is_quoted
     found = _NEXT_BYTES.get(key)
     if found is None:
-        members = partition.classes()[0].complement()
+        members = partition.members()
         found = lead_bytes(members.intersect(UNESCAPED)) + b'"\\' if is_quoted else lead_bytes(members)
         _NEXT_BYTES[key] = found
     return found
@@ -139,6 +140,7 @@ class Text(CharLexeme):
         self._first_groups: i64 = -1
         self._loop_groups: i64 = -1
         self._near: tuple[int, Text | None] = (0, None)  # the last horizon asked about, and its stand-in
+        self._tokens_asked: i64 = 0
         self._free_groups: i64 = 0
         self._free_length: i64 = -1
         self._free_chars: CharSet | None = None
@@ -208,8 +210,9 @@ class Text(CharLexeme):
             self._loop_groups = groups_within(self.expression.loop().intersect(self.raw()))
         return max(self._loop_groups, 0)
 
-    def takes_any(self, groups: i64, length: i64, is_wide: bool) -> bool:
-        if self._free_length < 0 and is_wide and self.first_groups() & _MANY_TOKENS:
+    def takes_any(self, groups: i64, length: i64, token_count: i64) -> bool:
+        self._tokens_asked += token_count
+        if self._free_length < 0 and self._is_worth_a_stretch():
             stretch = self.stretch()
             if stretch is not None:
                 self._free_groups = free_groups(stretch.members)
@@ -217,6 +220,14 @@ class Text(CharLexeme):
                     self._free_chars = stretch.members.union(ASCII)
             self._free_length = 0 if stretch is None else stretch.length
         return groups & ~self._free_groups == 0 and length <= self._free_length
+
+    def _is_worth_a_stretch(self) -> bool:
+        if self._tokens_asked < _TOKENS_PER_CLASS or self.first_groups() & _MANY_TOKENS == 0:
+            return False
+        return (
+            self.expression.is_direct
+            or self._tokens_asked >= _TOKENS_PER_CLASS * self.expression.class_count()
+        )
 
     def takes_among(self, groups: i64, length: i64, is_inside: bool) -> CharSet | None:
         is_free = groups & ~(self._free_groups | WIDE_GROUPS) == 0 and length <= self._free_length
@@ -236,14 +247,14 @@ class Text(CharLexeme):
     def run_along(self, stretch: Stretch) -> Run:
         members = stretch.members
         split_groups = groups_touching(members.intersect(ASCII)) & ~groups_within(members)
-        others = NO_CHARS
+        others = NO_CHARS if stretch.lists_all else self.expression.alphabet
         for state in stretch.states:
             others = others.union(state.live_chars())
         detours = groups_touching(others.intersect(self.raw()).without(members)) | split_groups
         exits = 0
         if self.is_quoted:
             detours |= int(GROUP[QUOTE] | GROUP[BACKSLASH])
-        elif any(state.accepting for state in stretch.states):
+        elif not stretch.lists_all or any(state.accepting for state in stretch.states):
             exits = groups_touching(members.complement()) | INVALID
         return Run(members, stretch.length, stretch.is_exact, detours, exits)
 
@@ -279,7 +290,11 @@ class Text(CharLexeme):
         if self._ending_after_stretch < 0:
             is_listed = not (self.expression.is_direct or isinstance(self.expression, Sized))
             stretch = self.stretch() if is_listed else None
-            states = [] if stretch is None else [self.like(state) for state in stretch.states]
+            states = (
+                []
+                if stretch is None or not stretch.lists_all
+                else [self.like(state) for state in stretch.states]
+            )
             sizes = [len(state.endings()[0][0]) for state in states if state is not None]
             self._ending_after_stretch = max(sizes) if sizes else self.longest_ending()
         return self._ending_after_stretch

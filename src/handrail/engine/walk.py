@@ -16,7 +16,7 @@ from handrail.engine.trie import Frontier, Trie, find_label
 from handrail.engine.wide import can_be_in
 
 _RECURSION: Final = 16
-_WIDE_SUBTREE: Final = 8  # tokens below a node, from which it pays to ask for a stretch
+
 # What is known of the path to a node. The bits above these number its last link, or are 0.
 _ON_RUN: Final = 1  # it has no detour
 _WATCHED: Final = 2  # the lexeme can end here, and each child is an exit if a token is lost at or below it
@@ -171,7 +171,7 @@ class Walk:
 
     def _takes_all(self, parent: Lexeme, byte: i64, groups: i64, node: i64, start: i64, stop: i64) -> bool:
         length, is_inside = i64(self.trie.reach[node]), byte & 0xC0 == 0x80
-        if not is_inside and parent.takes_any(groups, length, stop - start >= _WIDE_SUBTREE):
+        if not is_inside and parent.takes_any(groups, length, stop - start):
             return True
         members = parent.takes_among(groups, length, is_inside) if groups & WIDE_GROUPS else None
         if members is None:

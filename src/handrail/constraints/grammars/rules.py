@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NoReturn, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.words import any_of
 from handrail.engine.work import spend
@@ -12,6 +14,7 @@ from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
 
 
+@mypyc_attr(acyclic=True)
 class Term:
     def members(self) -> list[Term]:
         return []
@@ -35,6 +38,7 @@ class Terminal(Term):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Word(Term):
     """Literal text. It has no language of its own yet, as it may be one of a long list."""
 
@@ -88,6 +92,7 @@ class Grammar:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Token:
     """`kind` is the name of the group that matched, or the text itself for punctuation."""
 

@@ -97,6 +97,8 @@ class _Pass:
             return enumerated(node.members)
         if isinstance(node, Given):
             return node.values
+        if isinstance(node, AnyOf | OneOf) and (listed := _listed(node)) is not None:
+            return enumerated(listed)
         if isinstance(node, AnyOf):
             return unite([self.values(member) for member in node.members])
         if isinstance(node, Condition):
@@ -126,7 +128,7 @@ class _Pass:
         complements: list[Node] = []
         while pending:
             part = pending.pop()
-            if isinstance(part, Not | OneOf):
+            if isinstance(part, Not) or (isinstance(part, OneOf) and _listed(part) is None):
                 complements.append(part)
             elif _has_complement(part) and (values is not EVERY_VALUE or pending or complements):
                 values = self._intersect(values, self._local(part)) if isinstance(part, Subschema) else values
@@ -246,6 +248,19 @@ class _Pass:
         except _Reentered:
             del self._active[depth:]
             return False
+
+
+def _listed(node: Node) -> list[Any] | None:
+    """The values of an `anyOf` or `oneOf` that only lists them, as `enum` would."""
+    listed: list[Any] = []
+    for branch in node.operands():
+        if not isinstance(branch, Enumerated):
+            return None
+        listed += branch.members
+    is_distinct = isinstance(node, AnyOf) or len(
+        {item for item in listed if isinstance(item, str | int)}
+    ) == len(listed)
+    return listed if is_distinct else None
 
 
 def _unless_empty(rule: Rule) -> list[Rule]:

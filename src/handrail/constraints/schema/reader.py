@@ -109,6 +109,10 @@ class Reader:
             return self._referenced(schema, "$ref", scope)
         if known == 0 or (known == 1 and "type" in schema):
             return TYPED[self._types(schema, scope)]
+        if (
+            known == 1 and "const" in schema and "const" in scope.forms
+        ):  # as in a long list of labelled values
+            return Enumerated([schema["const"]])
         node = Subschema(schema)
         self.subschemas.append(node)
         self._scopes.append(scope)
