@@ -12,14 +12,15 @@ from typing import Final, final
 from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import new_id
+from handrail.engine.charset import overlaps
 from handrail.engine.completion import Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.groups import WIDE_GROUPS
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
 from handrail.engine.masks import MaskBuilder
 from handrail.engine.outlook import NO_OUTLOOK
-from handrail.engine.scanner import Scanner
+from handrail.engine.scanner import NO_PIECE, Scanner
+from handrail.engine.text import Partial
 from handrail.engine.threads import DOUBTED, SURE, Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 from handrail.engine.walk import Walk
@@ -42,7 +43,6 @@ class Budget:
         self.banned = banned
         self.has_every_byte = scanner.spells_ascii(banned)
         self.searches_tokens = not self.has_every_byte and len(scanner.spellings) <= _SEARCHED_VOCABULARY
-        self.narrowed: dict[tuple[Frontier, int, int], Piece | None] = {}
         self._most_bytes = limit * scanner.trie.longest
         self._known: Known = {}
         self._costs: dict[object, int] = {}
@@ -52,10 +52,9 @@ class Budget:
         return self.limit - 1 - trail.token_count
 
     def trim(self) -> None:
-        if len(self._costs) + len(self._known) + 100 * len(self.narrowed) > _MEMO_ENTRIES:
+        if len(self._costs) + len(self._known) > _MEMO_ENTRIES:
             self._costs = {}
             self._known = {}
-            self.narrowed = {}
 
     def text_cost(self, data: bytes) -> int:
         cost = self._costs.get(data)
@@ -78,8 +77,21 @@ class Budget:
         return cost
 
     def cheapest(self, lexeme: Lexeme, then: Continuation) -> int:
-        costs = [self.text_cost(data) + self.rest_cost(then, tag) for data, tag in lexeme.endings()]
-        return min(costs) if costs else UNBOUNDED
+        best = UNBOUNDED
+        for data, tag in lexeme.endings():
+            cost = self.text_cost(data)
+            if self.has_every_byte and isinstance(lexeme, Partial):  # a stand-in's margin is one of bytes
+                cost = max(cost, len(data))
+            best = min(best, cost + self.rest_cost(then, tag))
+        return best
+
+    def stretch_cost(self, lexeme: Lexeme) -> int:
+        """Tokens enough to end the lexeme, in any state that `takes_any` passes over."""
+        cost = self._costs.get(lexeme)
+        if cost is None:
+            costs = [self.text_cost(state.endings()[0][0]) for state in lexeme.states_in_stretch()]
+            cost = self._costs[lexeme] = max(costs) if costs else lexeme.longest_ending()
+        return cost
 
     def witness(self, trail: Trail) -> list[int] | None:
         """Tokens that finish from here, last first: the first way found that fits, or else the shortest."""
@@ -168,6 +180,7 @@ class _AffordableWalk(Walk):
         self._then = then
         self._room = room
         self._verdicts: dict[Lexeme, bool] = {}
+        self._rest = -1
 
     def keeps(self, state: Lexeme) -> bool:
         verdict = self._verdicts.get(state)
@@ -176,11 +189,21 @@ class _AffordableWalk(Walk):
             self.has_refused = self.has_refused or not verdict
         return verdict
 
-    def keeps_stretch(self, state: Lexeme, groups: i64) -> bool:
+    def settles(self, state: Lexeme, start: i64, stop: i64) -> bool:
         if not self._budget.has_every_byte or state.has_tags():
             return False
-        size = state.ending_after_stretch() + (_UNFINISHED_BYTES if groups & WIDE_GROUPS else 0)
-        return size + self._budget.rest_cost(self._then, 0) <= self._room
+        if self._rest < 0:
+            self._rest = self._budget.rest_cost(self._then, 0)
+        slack = self._room - self._rest
+        if slack < 0 or (slack == 0 and not state.ends_in_stretch()):
+            self.has_refused = True
+            return True
+        size = state.longest_ending()
+        if size + _UNFINISHED_BYTES > slack:
+            size = self._budget.stretch_cost(state)
+        if size <= slack < size + _UNFINISHED_BYTES and overlaps(self.trie.wide.unfinished, start, stop):
+            return False
+        return size <= slack and super().settles(state, start, stop)
 
 
 @final
@@ -206,28 +229,36 @@ class BudgetedMaskBuilder(MaskBuilder):
 
     def _narrowed(self, frontier: Frontier, thread: Thread) -> Piece | None:
         """The tokens that leave room to finish, or None if they all do."""
-        budget, lexeme = self._budget, thread.lexeme
+        budget, lexeme, then = self._budget, thread.lexeme, thread.then
         if lexeme.has_tags():
             self.is_reusable = False
-            return self._walk(frontier, thread)
-        rest = budget.rest_cost(thread.then, 0)
+            return self._walk(frontier, lexeme, then, self._room)
+        rest = budget.rest_cost(then, 0)
         if self._fits(lexeme.longest_ending() + rest):
             return None
         self.is_reusable = False
+        slack = self._room - rest
+        if slack < 0:
+            return NO_PIECE
+        if budget.has_every_byte:
+            lexeme, margin = lexeme.budget_stand_in(self.scanner.trie, frontier)
+            slack = max(slack - margin, 0)
+        slack = min(slack, lexeme.longest_ending())
         if lexeme.id == 0:
-            return self._walk(frontier, thread)
-        key = (frontier, lexeme.id, max(-1, min(self._room - rest, lexeme.longest_ending())))
-        known = budget.narrowed  # a fork on another thread may replace the table
+            return self._walk(frontier, lexeme, then, rest + slack)
+        key = (frontier.id, lexeme.id, slack, budget.banned)
+        known = self.scanner.narrowed  # another thread may replace the table
         if key not in known:
-            piece = self._walk(frontier, thread)
+            piece = self._walk(frontier, lexeme, then, rest + slack)
+            self.scanner.charge(400 if piece is None else 400 + 8 * len(piece.sparse))
             if piece is not None and not piece.is_empty:
                 piece.id = new_id()
             known[key] = piece
         return known[key]
 
-    def _walk(self, frontier: Frontier, thread: Thread) -> Piece | None:
-        walk = _AffordableWalk(self._budget, thread.then, self._room)
-        piece = self.scanner.walk(frontier, thread.lexeme, walk, None)
+    def _walk(self, frontier: Frontier, lexeme: Lexeme, then: Continuation, room: int) -> Piece | None:
+        walk = _AffordableWalk(self._budget, then, room)
+        piece = self.scanner.walk(frontier, lexeme, walk, None)
         return piece if walk.has_refused else None
 
     def affords(self, size: int, then: Continuation) -> bool:

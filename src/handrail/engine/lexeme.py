@@ -87,6 +87,10 @@ class Lexeme:
         """A more widely shared state that no token from this frontier can tell from this one."""
         return self
 
+    def budget_stand_in(self, trie: Trie, frontier: Frontier) -> tuple[Lexeme, int]:
+        """A stand-in whose endings, after any token, are at most this many bytes shorter."""
+        return self, 0
+
     def has_tags(self) -> bool:
         """Whether it can end with a tag other than 0."""
         return False
@@ -99,9 +103,13 @@ class Lexeme:
         """A bound on the bytes of the shortest ending, here and in every later state."""
         return 0
 
-    def ending_after_stretch(self) -> int:
-        """The same for just those states, between characters, that `takes_any` passes over."""
-        return self.longest_ending()
+    def states_in_stretch(self) -> list[Lexeme]:
+        """At least those, between characters, that `takes_any` passes over; none if they are too many."""
+        return []
+
+    def ends_in_stretch(self) -> bool:
+        """Whether one of those states may be accepting."""
+        return True
 
 
 def ending(tag: int) -> Lexeme:

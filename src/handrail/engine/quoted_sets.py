@@ -29,6 +29,7 @@ from handrail.engine.words import Words, code_at, first_from, one_of
 
 EVERY_WORD: Final = -1
 _DELETE: Final = 0x7F
+_PLAIN_CHARACTERS: Final = 93  # ASCII that is printable and needs no escape
 _SLASH: Final = 0x2F  # it stands for itself, and has a short escape too
 _UNICODE_ESCAPE: Final = 0x75
 
@@ -279,6 +280,16 @@ class Unlisted(CharLexeme):
             return self.inner.near(trie.longest + 1)
         near = self.inner.near(trie.longest + 1) if needed == GROUP[QUOTE] else self.inner
         return quoted_lexeme(without_under_ban(near.expression, one_of(hits))) or self
+
+    def budget_stand_in(self, trie: Trie, frontier: Frontier) -> tuple[Lexeme, int]:
+        is_roomy = sum([words.size() for words in self.excluded]) < _PLAIN_CHARACTERS
+        if (
+            is_roomy
+            and self.inner.expression is ANYTHING
+            and self.stand_in(trie, frontier, False) is self.inner
+        ):
+            return self.inner, 1  # one more byte parts from every word
+        return self, 0
 
     def _probe(
         self,

@@ -31,7 +31,7 @@ from handrail.limits import CACHE_BYTES
 
 _SPARSE_TOKENS: Final = 2048  # past this, a piece is quicker to apply as a whole bitmask
 _UNION_BYTES: Final = CACHE_BYTES // 4  # a budget of their own, as they are large and quick to make again
-_NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
+NO_PIECE: Final = Piece(NO_TOKENS, NO_TOKENS, ())
 
 
 @final
@@ -76,6 +76,7 @@ class Scanner:
         self._no_union = Union(trie.id, self.blank, vec[i64]())
         self._dense: dict[tuple[int, int], vec[i32]] = {}
         self._spells_ascii: dict[frozenset[int], bool] = {}
+        self.narrowed: dict[tuple[int, int, int, frozenset[int]], Piece | None] = {}  # kept for budgets
         self._size = 0
 
     def is_special(self, token: i64) -> bool:
@@ -98,6 +99,7 @@ class Scanner:
         self.root.pieces = {}
         self._frontiers = {}
         self._dense = {}
+        self.narrowed = {}
         self._size = 0
         self._drop_unions()
 
@@ -166,7 +168,7 @@ class Scanner:
                 for rank in range(i64(ranks[at]), i64(ranks[at + 1])):
                     sparse = append(sparse, ids[rank])
         elif len(dense) == 0 and len(walk.exits) == 0:
-            return _NO_PIECE
+            return NO_PIECE
         return Piece(dense, sparse, self._exits(walk))
 
     def _exits(self, walk: Walk) -> tuple[Exit, ...]:

@@ -6,7 +6,7 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-from handrail.engine.analysis import example, longest_finish, plainest
+from handrail.engine.analysis import example, longest_finish, plainest, reachable
 from handrail.engine.cache import charge, new_id, shared
 from handrail.engine.charset import ALL_CHARS, ASCII, CODE_END, NO_CHARS, CharSet, Partition, char_ranges
 from handrail.engine.expression import EMPTY, NOTHING, Expression
@@ -109,8 +109,11 @@ class Partial(Lexeme):
     def longest_ending(self) -> int:
         return self.owner.longest_ending()
 
-    def ending_after_stretch(self) -> int:
-        return self.owner.ending_after_stretch()
+    def states_in_stretch(self) -> list[Lexeme]:
+        return self.owner.states_in_stretch()
+
+    def ends_in_stretch(self) -> bool:
+        return self.owner.ends_in_stretch()
 
 
 _NEXT_BYTES: Final[dict[int, bytes]] = shared({})
@@ -145,7 +148,6 @@ class Text(CharLexeme):
         self._free_length: i64 = -1
         self._free_chars: CharSet | None = None
         self._longest_ending = -1
-        self._ending_after_stretch = -1
         self._ending: tuple[bytes, int] | None = None
 
     def step(self, byte: i64) -> Lexeme | None:
@@ -270,6 +272,10 @@ class Text(CharLexeme):
     def stand_in(self, trie: Trie, frontier: Frontier, wants_exits: bool) -> Lexeme:
         return self.near(trie.longest + 1)
 
+    def budget_stand_in(self, trie: Trie, frontier: Frontier) -> tuple[Lexeme, int]:
+        is_owing = longest_finish(self.expression) > trie.longest  # the stand-in would owe less
+        return (self if is_owing else self.near(trie.longest + 1)), 0
+
     def has_tags(self) -> bool:
         return self.tag != 0
 
@@ -286,18 +292,17 @@ class Text(CharLexeme):
             self._longest_ending = longest_finish(self.expression) * width + LONGEST_CHARACTER
         return self._longest_ending
 
-    def ending_after_stretch(self) -> int:
-        if self._ending_after_stretch < 0:
-            is_listed = not (self.expression.is_direct or isinstance(self.expression, Sized))
-            stretch = self.stretch() if is_listed else None
-            states = (
-                []
-                if stretch is None or not stretch.lists_all
-                else [self.like(state) for state in stretch.states]
-            )
-            sizes = [len(state.endings()[0][0]) for state in states if state is not None]
-            self._ending_after_stretch = max(sizes) if sizes else self.longest_ending()
-        return self._ending_after_stretch
+    def states_in_stretch(self) -> list[Lexeme]:
+        expression = self.expression
+        stretch = None if expression.is_direct else self.stretch()
+        if stretch is None:
+            return []
+        is_listed = stretch.lists_all and not (isinstance(expression, Sized) and expression.low > 1)
+        states = [self.like(state) for state in (stretch.states if is_listed else reachable(expression))]
+        return [state for state in states if state is not None]
+
+    def ends_in_stretch(self) -> bool:
+        return not self.is_quoted
 
 
 _PARTIALS: Final[dict[tuple[int, int, int], Lexeme]] = shared({})

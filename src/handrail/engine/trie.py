@@ -76,7 +76,7 @@ class Trie:
         self.reach = depths  # the length of the longest token at or below each node
         self.spelled = zeros(node)  # the character under way at each node
         self._summarise()
-        self.wide = WideChars(self.spelled, start, stop)
+        self.wide = WideChars(self.spelled, start, own_stop, stop)
         self.longest = int(self.reach[0])
         self.space = self.child(0, 0x20)  # half of most vocabularies lies below it
 

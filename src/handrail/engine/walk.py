@@ -64,8 +64,9 @@ class Walk:
         """Unless it `keeps_all`: whether to list the tokens that end in this state."""
         return True
 
-    def keeps_stretch(self, state: Lexeme, groups: i64) -> bool:
-        """Unless it `keeps_all`: whether it keeps each state that `takes_any` passes over from this one."""
+    def settles(self, state: Lexeme, start: i64, stop: i64) -> bool:
+        """Take or leave all these tokens, which `takes_any` passes over from `state`, if that can be done."""
+        self._take(start, stop)
         return True
 
     def walk(self, frontier: Frontier, start: Lexeme) -> None:
@@ -136,10 +137,9 @@ class Walk:
         trie = self.trie
         group, below = GROUP[byte], trie.groups_below[node]
         start, stop = i64(trie.start[node]), i64(trie.stop[node])
-        if self._takes_all(parent, byte, group | below, node, start, stop) and (
-            self.keeps_all or self.keeps_stretch(parent, group | below)
+        if self._takes_all(parent, byte, group | below, node, start, stop) and self.settles(
+            parent, start, stop
         ):
-            self._take(start, stop)
             return
         state = parent.step(byte)
         if state is None:

@@ -21,11 +21,14 @@ def can_be_in(spelled: i64, members: CharSet) -> bool:
 
 @final
 class WideChars:
-    """`spelled` gives each trie node's `spelled_by`; `start` and `stop` give the ranks of its tokens."""
+    """`spelled` gives each trie node's `spelled_by`; the others give the ranks of its tokens."""
 
-    def __init__(self, spelled: vec[i32], start: vec[i32], stop: vec[i32]) -> None:
+    def __init__(self, spelled: vec[i32], start: vec[i32], own_stop: vec[i32], stop: vec[i32]) -> None:
         nodes = np.flatnonzero(as_array(spelled) >= 0x80 << 2)
         nodes = nodes[np.argsort(as_array(start)[nodes], kind="stable")]
+        cut = nodes[(as_array(spelled)[nodes] & 3 != 0) & (as_array(start) < as_array(own_stop))[nodes]]
+        # The tokens that end inside a character, as starts and stops.
+        self.unfinished = vec[i32](np.stack([as_array(start)[cut], as_array(own_stop)[cut]], 1).ravel())
         distinct, self._which = np.unique(as_array(spelled)[nodes], return_inverse=True)
         self._lowest = distinct >> 2
         self._highest = np.array([highest_code(character) for character in distinct.tolist()])
