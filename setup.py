@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from glob import glob
 from pathlib import Path
 
@@ -39,20 +38,6 @@ def keep_untracked_out_of_trashcan(source):
         source.write_text(code, encoding="utf-8")
 
 
-def hasten_trashcan(source):
-    """The trashcan puts off freeing the rest of a long chain. Python 3.13's waits until its allowance of
-    10,000 nested calls is spent, by when a small stack has overrun. So each deallocator borrows a share."""
-    deallocator = r"(?m)^(\w+_dealloc\(.*\*self\)\n\{\n)((?:.+\n)+?)(?=\}\n)"
-    borrowing = r"""\1    PyThreadState *thread = PyThreadState_Get();
-    int share = thread->c_recursion_remaining / 32;
-    thread->c_recursion_remaining -= share;
-\2    thread->c_recursion_remaining += share;
-"""
-    code, count = re.subn(deallocator, borrowing, source.read_text(encoding="utf-8"))
-    if count:
-        source.write_text(code, encoding="utf-8")
-
-
 def extensions():
     if os.environ.get("HANDRAIL_PURE") == "1":
         return []
@@ -64,8 +49,6 @@ def extensions():
     modules = mypycify([*options, *paths], opt_level="2", debug_level="0", group_name="handrail")
     for source in {source for module in modules for source in module.sources}:
         keep_untracked_out_of_trashcan(Path(source))
-        if sys.version_info[:2] == (3, 13):
-            hasten_trashcan(Path(source))
     return modules
 
 

@@ -1,7 +1,7 @@
 """Inputs past each limit, and the deepest and widest within them. The tests run these too."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import handrail as hr
@@ -20,6 +20,11 @@ class Case(NamedTuple):
 
 def nested(depth: int, wrap: Callable[[Any], Any], core: Any) -> Any:
     return reduce(lambda inner, _: wrap(inner), range(depth), core)
+
+
+@cache  # kept for good: with or without Handrail, Python 3.13 cannot free data this deep on a small stack
+def deep_schema(depth: int, wrap: Callable[[Any], Any]) -> Any:
+    return nested(depth, wrap, {"minimum": 1})
 
 
 def write(constraint: hr.Constraint, text: str = "") -> None:
@@ -73,7 +78,7 @@ PAST = [
         "one dict reached by 2^40 paths",
         lambda: hr.json_schema(nested(40, lambda inner: {"allOf": [inner, inner]}, {})),
     ),
-    Case("SCHEMA_NESTING", "20,000 arrays", lambda: hr.json_schema(nested(20_000, arrays, {}))),
+    Case("SCHEMA_NESTING", "20,000 arrays", lambda: hr.json_schema(deep_schema(20_000, arrays))),
     Case("TEXT_NESTING", "100,000 brackets", lambda: hr.json_schema("[" * 100_000)),
     Case("NUMBER_DIGITS", "1e1000000000", lambda: hr.json_schema('{"minimum": 1e1000000000}')),
     Case(
@@ -81,7 +86,7 @@ PAST = [
         "3,000 branches",
         lambda: objects("anyOf", 3_000, tagged, unevaluatedProperties=False),
     ),
-    Case("LOGIC_NESTING", "5,000 of `not`", lambda: hr.json_schema(nested(5_000, negated, {"minimum": 1}))),
+    Case("LOGIC_NESTING", "5,000 of `not`", lambda: hr.json_schema(deep_schema(5_000, negated))),
     Case("OUTPUT_NESTING", "5,000 open brackets", lambda: write(LIST, "[" * 5_000)),
     Case("CHECKED_NESTING", "a deep unique item", lambda: write(UNIQUE, "[" * 200 + "]" * 200)),
     Case("SEARCH_STATES", "clashing patterns", lambda: hr.regex("(a{211})+") & hr.regex("(a{223})+a")),
@@ -115,7 +120,7 @@ DEEP = [
         "the deepest rule",
         lambda: write(hr.grammar("start: " + '("a" ' * 99 + "start?" + ' "b")*' * 99), "a" * 99),
     ),
-    Case("", "the deepest schema", lambda: hr.json_schema(nested(limits.SCHEMA_NESTING - 3, arrays, {}))),
+    Case("", "the deepest schema", lambda: hr.json_schema(deep_schema(limits.SCHEMA_NESTING - 3, arrays))),
     Case("", "the deepest logic", lambda: write(hr.json_schema(DEEPEST_SCHEMA), '"bbb')),
     Case("", "the deepest JSON text", lambda: LIST.parse("[" * 900 + "]" * 900)),
     Case("", "the deepest output", lambda: write(hr.json_schema(AMBIGUOUS), "[" * 4_000)),

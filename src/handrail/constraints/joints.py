@@ -1,21 +1,16 @@
-"""Containers that free what is below them level by level.
-
-Python 3.13 frees nested containers by recursing up to 10,000 deep, which overruns a small stack. Deep data
-that has a joint every so many levels is safe to drop, whoever holds it last.
-"""
+"""Dicts and lists that are joints (see `engine.joints`), so that deep data is safe to drop."""
 
 from typing import Any
 
-JOINT_SPACING = 500
+from handrail.engine.joints import keep, release
+
+JOINT_SPACING = 100
 
 
 def _release(joint: dict[Any, Any] | list[Any]) -> None:
-    """Take hold of each level before letting go of the one above it, down to the next joints."""
-    level = [joint.copy()]
+    keep(joint.copy())
     joint.clear()
-    while level:
-        members = (member for each in level for member in (each.values() if isinstance(each, dict) else each))
-        level = [member for member in members if type(member) in (dict, list)]
+    release()
 
 
 class JointDict(dict[Any, Any]):

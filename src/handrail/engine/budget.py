@@ -13,7 +13,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import new_id
 from handrail.engine.charset import overlaps
-from handrail.engine.completion import Known, along, complete, ways_on
+from handrail.engine.completion import Completion, Known, along, complete, ways_on
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.machine import Machine
@@ -24,11 +24,14 @@ from handrail.engine.text import Partial
 from handrail.engine.threads import DOUBTED, SURE, Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 from handrail.engine.walk import Walk
+from handrail.engine.work import WorkSpent, begin_call, spent
+from handrail.limits import CALL_WORK
 
 _SEARCHED_VOCABULARY: Final = 1024  # up to this size, tokens can be searched where bytes lack tokens
 _SEARCH_STEPS: Final = 2_000
 _UNFINISHED_BYTES: Final = 3  # of a character that a token ends inside
 _OVERESTIMATE: Final = 1_000  # a size this many times what can fit is not worth writing out
+_LONG_TOKEN: Final = 16  # bytes; a way that needs longer tokens throughout is left to the witness
 _MEMO_ENTRIES: Final = 20_000
 
 
@@ -43,7 +46,8 @@ class Budget:
         self.banned = banned
         self.has_every_byte = scanner.spells_ascii(banned)
         self.searches_tokens = not self.has_every_byte and len(scanner.spellings) <= _SEARCHED_VOCABULARY
-        self._most_bytes = limit * scanner.trie.longest
+        self._most_bytes = limit * min(scanner.trie.longest, _LONG_TOKEN)
+        self._work = 0
         self._known: Known = {}
         self._costs: dict[object, int] = {}
 
@@ -55,6 +59,24 @@ class Budget:
         if len(self._costs) + len(self._known) > _MEMO_ENTRIES:
             self._costs = {}
             self._known = {}
+
+    def renew(self) -> None:
+        """Give a mask, or a witness, a `CALL_WORK` for its completions together."""
+        self._work = 0
+
+    def is_weary(self) -> bool:
+        return self._work >= CALL_WORK
+
+    def _complete(self, trail: Trail, known: Known | None, most: int) -> Completion | None:
+        """None too if it takes much work: a budget has only to rule that way out."""
+        try:
+            return complete(self.machine, trail, known, most)
+        except WorkSpent:
+            self._work += CALL_WORK
+            return None
+        finally:
+            self._work += spent()
+            begin_call()
 
     def text_cost(self, data: bytes) -> int:
         cost = self._costs.get(data)
@@ -68,10 +90,12 @@ class Budget:
         cost = self._costs.get((then, tag))
         if cost is None:
             rest = self._known.get((then, tag))
+            if rest is None and self.is_weary():
+                return UNBOUNDED
             if rest is None and then.size(tag) <= _OVERESTIMATE * self._most_bytes:
                 start = Trail(None, b"", self.machine.expand(then, tag))
                 start.offset = UNBOUNDED
-                rest = complete(self.machine, start, self._known, self._most_bytes)
+                rest = self._complete(start, self._known, self._most_bytes)
             cost = UNBOUNDED if rest is None else self.text_cost(rest.text) + rest.margin
             self._costs[then, tag] = cost
         return cost
@@ -115,7 +139,7 @@ class Budget:
 
     def _tokens_after(self, data: bytes, trail: Trail) -> list[int] | None:
         """The tokens of `data`, which led to `trail`, and of a completion from there."""
-        rest = complete(self.machine, trail)
+        rest = self._complete(trail, None, UNBOUNDED)
         tokens = None if rest is None else self.scanner.trie.encode(data + rest.text, self.banned)
         return None if tokens is None else tokens[::-1]
 
@@ -128,7 +152,7 @@ class Budget:
             if data
         ]
         for cost, index, data in sorted(ways):
-            if cost >= UNBOUNDED:
+            if cost >= UNBOUNDED or self.is_weary():
                 return
             following = along(self.machine, trail, trail.state.threads[index], data)
             found.append(None if following is None else self._tokens_after(data, following))
@@ -215,6 +239,7 @@ class BudgetedMaskBuilder(MaskBuilder):
         self._room = budget.room(trail) - 1
         self.needed_room = 0
         self.is_binding = False
+        budget.renew()
 
     def take(self, frontier: Frontier, thread: Thread, piece: Piece, doubt: int) -> None:
         if not self.affords(thread.lexeme.longest_ending(), thread.then):
@@ -271,14 +296,19 @@ class BudgetedMaskBuilder(MaskBuilder):
         return True
 
     def confirms(self, token: int) -> bool:
-        following = self.machine.consume(self.trail, self.scanner.spellings[token])
-        if following is None or not self.is_binding:
-            return following is not None
-        witness = self._budget.witness(following)
+        if not self.is_binding:
+            return super().confirms(token)
+        following = (
+            None
+            if self._budget.is_weary()
+            else self.machine.follow(self.trail, self.scanner.spellings[token])
+        )
+        witness = None if following is None else self._budget.witness(following)
         return witness is not None and len(witness) <= self._room
 
     def finish(self) -> None:
         if self.is_binding:
+            self._budget.renew()
             witness = self.trail.witness = self._budget.witness(self.trail)
             if witness and len(witness) <= self._room + 1:
                 self.add_token(witness[-1])

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Final, final
 
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.machine import Machine
+from handrail.engine.machine import TOKEN_BYTES, Machine
 from handrail.engine.text import LONGEST_CHARACTER
 from handrail.engine.threads import Continuation, Expansion, State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
-from handrail.engine.work import WorkSpent, begin_call, spend, spent
+from handrail.engine.work import spend
 
 _RETREATS: Final = 1_000
 _WAY_WORK: Final = 6_000
-_READ_BYTES: Final = 256
 _NO_TAG: Final = -1
 _REMEMBERED_WAYS: Final = 1_000  # each keeps all the text after it
 _DETOUR_BYTES: Final = b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -59,11 +58,11 @@ def _detours(state: State) -> list[Way]:
 
 def along(machine: Machine, trail: Trail, thread: Thread, data: bytes) -> Trail | None:
     """Read the bytes on this thread alone, after an empty stretch whose state is that thread."""
-    return machine.consume(Trail(trail, b"", State((thread,), False)), data)
+    return machine.follow(Trail(trail, b"", State((thread,), False)), data)
 
 
 def _take(machine: Machine, trail: Trail, way: Way) -> Trail | None:
-    if len(way.data) <= _READ_BYTES:
+    if len(way.data) <= TOKEN_BYTES:
         return along(machine, trail, way.thread, way.data)
     # The lexeme is known to end here, so a state for each of a million bytes need not be made.
     spend(len(way.data))
@@ -90,15 +89,7 @@ Known = dict[tuple[Continuation, int], Completion]
 def complete(
     machine: Machine, start: Trail, known: Known | None = None, most: int = UNBOUNDED
 ) -> Completion | None:
-    """A short completion, given up past `most` bytes or `CALL_WORK`, or if an inexact constraint has none."""
-    try:
-        return _complete(machine, start, known, most)
-    except WorkSpent:  # a budget has only to rule this way out
-        return None
-
-
-def _complete(machine: Machine, start: Trail, known: Known | None, most: int) -> Completion | None:
-    begin_call()
+    """A short completion; None past `most` bytes, or if an inexact constraint has none."""
     path: list[tuple[Trail, list[Way]]] = []
     taken: list[Way] = []
     threads: set[tuple[object, object]] = set()  # a thread met again on the path would be a loop
@@ -132,10 +123,8 @@ def _complete(machine: Machine, start: Trail, known: Known | None, most: int) ->
         way = path[-1][1].pop()
         taken.append(way)
         is_loop = (way.thread.lexeme, way.thread.then) in threads
-        work = spent()  # reading begins a call of its own
         following = None if is_loop else _take(machine, path[-1][0], way)
-        begin_call()
-        spend(work + _WAY_WORK + 1_000 * len(path[-1][0].state.threads))
+        spend(_WAY_WORK + 1_000 * len(path[-1][0].state.threads))
     return None
 
 

@@ -14,6 +14,7 @@ from handrail.engine.charset import NO_CHARS, CharSet
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.filters import Filter
 from handrail.engine.groups import ALL_GROUPS
+from handrail.engine.joints import Joint, is_joint
 from handrail.engine.lexicon import Lexicon
 from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, Productions
@@ -155,6 +156,7 @@ class EarleySet(Memoising):
         self._onward: dict[int, Stage] | None = None
         self._sizes: dict[int, int] | None = None
         self._is_evicted = False
+        self._joint = Joint(items) if is_joint(self.id) else None
 
     def forget(self) -> None:
         self._after = None
@@ -268,6 +270,7 @@ class EarleySet(Memoising):
         if self._sizes is not None:
             return
         grammar, rests = self.chart.grammar, self.chart.part.lexicon.rest_sizes()
+        spend(100 * (len(self.items) + len(self.prediction.waiting)))
         sizes = {COMPLETE: 0}
         for item in self.items.values():
             symbol = grammar.symbol_at[item.dot]

@@ -13,7 +13,7 @@ from handrail.engine.threads import DONE, Continuation, Expansion, Part, State, 
 from handrail.engine.work import begin_call
 
 _STATE_BYTES: Final = 900
-_REMEMBERED_BYTES: Final = 256  # a token, not a whole text
+TOKEN_BYTES: Final = 256  # anything longer is a whole text
 _CHARGE_EVERY: Final = 32
 _NO_STATE: Final = State((), False)
 
@@ -25,6 +25,7 @@ class _Memory(Memoising):
     def __init__(self) -> None:
         self.start: State | None = None
         self.continuations: list[Continuation] = []
+        self.states: list[State] = []  # those with successors
         self.state_count = 0
 
     def count_state(self) -> None:
@@ -34,16 +35,13 @@ class _Memory(Memoising):
             charge(_STATE_BYTES * _CHARGE_EVERY)
 
     def forget(self) -> None:
-        continuations = self.continuations
+        continuations, states = self.continuations, self.states
         self.start = None
-        self.continuations = []
+        self.continuations, self.states = [], []
         self.state_count = 0
+        for state in states:
+            state.successors = None
         for continuation in continuations:
-            if continuation.expanded is not None:
-                continuation.expanded.successors = None
-            if continuation.expanded_by_tag is not None:
-                for state in list(continuation.expanded_by_tag.values()):
-                    state.successors = None
             continuation.expanded = None
             continuation.expanded_by_tag = None
 
@@ -91,6 +89,11 @@ class Machine:
 
     def consume(self, trail: Trail, data: bytes) -> Trail | None:
         """The trail after these bytes, or None if they break the constraint."""
+        begin_call()
+        return self.follow(trail, data)
+
+    def follow(self, trail: Trail, data: bytes) -> Trail | None:
+        """As `consume`, within the work of a call under way."""
         state = trail.state
         successors = state.successors
         following = None if successors is None else successors.get(data)
@@ -103,8 +106,10 @@ class Machine:
         is_general = True
         size: i64 = len(data)
         at: i64 = 0
+        is_text = size > TOKEN_BYTES  # each of its bytes is a call of its own
         while at < size:
-            begin_call()
+            if is_text:
+                begin_call()
             lexeme: Lexeme | None = None
             then: Continuation = DONE
             survivors: list[Thread] | None = None
@@ -121,7 +126,8 @@ class Machine:
             at += 1
             if survivors is None:  # a lone thread runs on by itself until its lexeme can end
                 while lexeme is not None and at < size and not lexeme.accepting:
-                    begin_call()
+                    if is_text:
+                        begin_call()
                     lexeme = lexeme.step(data[at])
                     at += 1
                 if lexeme is None:
@@ -139,11 +145,13 @@ class Machine:
             return None
         if state is start or _are_same(state, start):
             return start
-        if is_general and 0 < size <= _REMEMBERED_BYTES:
+        if is_general and size and not is_text:
             self._memory.count_state()
-            if start.successors is None:
-                start.successors = {}
-            start.successors[data] = state
+            successors = start.successors
+            if successors is None:
+                successors = start.successors = {}
+                self._memory.states.append(start)
+            successors[data] = state
         return state
 
     def _settle_one(self, lexeme: Lexeme, then: Continuation, before: State) -> State:

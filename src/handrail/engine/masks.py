@@ -14,10 +14,12 @@ from handrail.engine.spelling import QUOTE
 from handrail.engine.summaries import Explorer, Staged
 from handrail.engine.threads import DOUBTED, SURE, Continuation, State, Thread, Trail, too_much_work
 from handrail.engine.trie import Exit, Frontier, Piece, distinct
+from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
 
 _UNTRACKED_WORK: Final = 64  # below this, looking for repeated work costs more than repeating it
 _RECURSION: Final = 130
+_TRIAL_WORK: Final = 500
 _FEW_TOKENS: Final = 48
 
 
@@ -62,7 +64,8 @@ class MaskBuilder:
         self._doubtful.append((piece, doubt))
 
     def confirms(self, token: int) -> bool:
-        return self.machine.consume(self.trail, self.scanner.spellings[token]) is not None
+        spend(_TRIAL_WORK)
+        return self.machine.follow(self.trail, self.scanner.spellings[token]) is not None
 
     def affords(self, size: int, then: Continuation) -> bool:
         """Whether tokens can be taken unseen, if this many bytes after any of them lead to `then`."""

@@ -25,7 +25,7 @@ from handrail.engine.masks import MaskBuilder, Plan
 from handrail.engine.scanner import Scanner
 from handrail.engine.threads import State, Thread, Trail
 from handrail.engine.trie import SPECIAL_MARK
-from handrail.engine.work import begin_call
+from handrail.engine.work import WorkSpent, begin_call
 from handrail.errors import BudgetError, DeadEndError, HandrailError, LimitError
 from handrail.limits import CALL_WORK
 
@@ -234,7 +234,11 @@ class Matcher:
 
     def completion(self) -> bytes | None:
         """A short text that finishes the output, with special tokens as their names."""
-        rest = complete(self._machine, self._trail)
+        begin_call()
+        try:
+            rest = complete(self._machine, self._trail)
+        except WorkSpent:
+            rest = None
         if rest is None and self._machine.part.is_exact():
             raise LimitError(f"finishing needs over {CALL_WORK:,} units of work (CALL_WORK)")
         return None if rest is None else rest.text.replace(SPECIAL_MARK, b"")

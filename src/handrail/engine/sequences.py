@@ -9,10 +9,11 @@ from mypy_extensions import i64
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
 from handrail.engine.groups import TEXT_GROUPS
+from handrail.engine.joints import keep, release
 from handrail.engine.lexeme import Lexeme, Literal, literal_lexeme
 from handrail.engine.outlook import Outlook
 from handrail.engine.text import text_lexeme
-from handrail.engine.threads import Continuation, Expansion, Part, expand
+from handrail.engine.threads import DONE, Continuation, Expansion, Part, expand
 from handrail.engine.trie import spell_special
 
 
@@ -96,7 +97,14 @@ class _Static(Continuation):
     def __init__(self, parent: Continuation) -> None:
         super().__init__(parent)
         self.then = parent
+        self.following: Continuation | None = None
         self._outlook: Outlook | None = None
+
+    def __del__(self) -> None:
+        keep([self.then, self.following])
+        self.parent = self.following = None
+        self.then = DONE
+        release()
 
     def outlook(self) -> Outlook:
         if self._outlook is None:
@@ -202,20 +210,19 @@ class _Turn(_Static):
         self.repeat = repeat
         self.low = low
         self.high = high
-        self._following: Continuation | None = None
 
     def resume(self, tag: int, out: Expansion) -> None:
         out.is_ambiguous = True  # a turn that matches no text comes straight back here
         if self.low == 0:
             out.resume(self.then, tag)
         if self.high > 0:
-            if self._following is None:
+            if self.following is None:
                 high = self.high if self.high == UNBOUNDED else self.high - 1
                 is_same = self.low == 0 and high == self.high
-                self._following = (
+                self.following = (
                     self if is_same else _Turn(self.repeat, max(self.low - 1, 0), high, self.then)
                 )
-            self.repeat.parts[0].begin(self._following, tag, out)
+            self.repeat.parts[0].begin(self.following, tag, out)
 
     def own_size(self, tag: int) -> int:
         return self.low * self.repeat.parts[0].size() if self.low else 0

@@ -9,6 +9,7 @@ from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.bitmasks import NO_TOKENS
 from handrail.engine.cache import new_id, paired
+from handrail.engine.joints import Joint, is_joint
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.outlook import Outlook
 from handrail.engine.scanner import Scanner
@@ -66,6 +67,7 @@ class Summary:
         self.can_end_at_once = False
         self.stamp = 0
         self._merged: tuple[Piece, ...] | None = None
+        self.joint: Joint | None = None
 
     def merged(self, scanner: Scanner) -> tuple[Piece, ...]:
         """Its pieces and those of its parts, as a few. Another thread's stamp can only cause a repeat."""
@@ -202,6 +204,8 @@ class Explorer:
             if len(parts) == first_part + 1 and not parts[-1].exits and parts[-1].needed == self.needed:
                 return parts.pop()
         summary = Summary(tuple(pieces[first_piece:]), tuple(parts[first_part:]), exits, self.needed)
+        if self._work > _RECURSION and is_joint(new_id()):
+            summary.joint = Joint(summary.parts)
         del pieces[first_piece:]
         del parts[first_part:]
         return summary

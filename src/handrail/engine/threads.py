@@ -8,6 +8,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.expression import UNBOUNDED
 from handrail.engine.groups import ALL_GROUPS
+from handrail.engine.joints import Joint
 from handrail.engine.lexeme import Lexeme
 from handrail.engine.outlook import ANY_OUTLOOK, NO_OUTLOOK, Outlook
 from handrail.engine.spelling import BACKSLASH, QUOTE
@@ -111,10 +112,11 @@ DONE: Final = Done(None)
 class Fork(Continuation):
     """Several continuations behind one thread, so that ambiguity does not multiply with depth."""
 
-    def __init__(self, branches: list[Continuation]) -> None:
+    def __init__(self, branches: list[Continuation], is_joint: bool = False) -> None:
         super().__init__(None)
         self.branches = branches
         self.reads_text = any(branch.reads_text for branch in branches)
+        self._joint = Joint(branches) if is_joint else None
 
     def resume(self, tag: int, out: Expansion) -> None:
         for branch in self.branches:

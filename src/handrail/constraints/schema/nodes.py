@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Final, final
 
 from handrail.engine.cache import new_id
+from handrail.engine.joints import is_joint, keep, release
 from handrail.engine.work import spend
 
 _COMPLEMENT_WORK: Final = 5_000
@@ -70,6 +71,13 @@ class Subschema(Node):
 
     def operands(self) -> list[Node]:
         return self.parts
+
+    def __del__(self) -> None:
+        if is_joint(self.id):
+            keep([*self.keywords.values(), *self.parts])
+            self.keywords.clear()
+            self.parts.clear()
+            release()
 
 
 @final

@@ -16,7 +16,7 @@ from handrail.engine.threads import Continuation, Expansion, Fork
 from handrail.errors import LimitError
 from handrail.limits import OUTPUT_NESTING
 
-_UNTRACKED_LEVELS: Final = 16  # a list in the chain this often lets CPython free it without deep recursion
+_JOINT_SPACING: Final = 16
 
 
 class Writer:
@@ -68,8 +68,8 @@ class Container:
     def begin(self, then: Continuation, depth: int, out: Expansion) -> None:
         if depth > OUTPUT_NESTING:
             raise LimitError(f"the output nests over {OUTPUT_NESTING:,} deep (OUTPUT_NESTING)")
-        if depth % _UNTRACKED_LEVELS == 0:
-            then = Fork([then])
+        if depth % _JOINT_SPACING == 0:
+            then = Fork([then], True)
         self.open(_Check(self, out.offset(), then) if self.is_checked() else then, depth, out)
 
 
