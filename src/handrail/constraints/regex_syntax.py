@@ -23,7 +23,7 @@ from handrail.engine.laziness import LAZY
 from handrail.engine.operators import ANYTHING, Chars, chars, concat, either, optional, repeat, sequence
 from handrail.engine.unicode import in_any_case, property_class, python_class
 from handrail.engine.words import any_of
-from handrail.engine.work import begin_call, spend
+from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
 
@@ -359,7 +359,6 @@ _SEARCHES: Final[dict[str, Expression]] = shared({})
 
 def parse_regex(pattern: str, flags: str = "") -> Expression:
     """The texts that a pattern in Python's syntax matches whole."""
-    begin_call()
     return whole_match(RegexReader(pattern, flags).read())
 
 

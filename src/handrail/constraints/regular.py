@@ -13,6 +13,7 @@ from handrail.engine.operators import ANYTHING, both, concat, either, literal, n
 from handrail.engine.sequences import CappedPart, ChoicePart, RegularPart, SequencePart, SpecialPart
 from handrail.engine.threads import Part
 from handrail.engine.words import one_of
+from handrail.engine.work import begin_call
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import MARKER_CHARACTERS
 
@@ -47,6 +48,7 @@ def pattern_and_flags(pattern: str | re.Pattern[str], flags: int = 0) -> tuple[s
 
 def regex(pattern: str | re.Pattern[str], flags: int = 0) -> Constraint:
     """Text that the pattern, in Python's syntax, matches whole."""
+    begin_call()
     options = {"flags": flags} if flags else {}
     return Regular(parse_regex(*pattern_and_flags(pattern, flags)), regex, pattern, **options)
 
@@ -55,6 +57,7 @@ def choice(options: Iterable[str]) -> Constraint:
     """Exactly one of these strings."""
     if isinstance(options, str):
         raise ConstraintError("choice takes a list of strings, not one string")
+    begin_call()
     words = strings(options, "the options")
     if not words:
         raise ConstraintError("choice needs at least one option")

@@ -8,6 +8,7 @@ from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import Concat, Repeat, Sized
+from handrail.engine.words import WordSet
 from handrail.engine.work import spend
 from handrail.errors import LimitError
 from handrail.limits import SOURCE_CHARACTERS
@@ -51,6 +52,9 @@ def example(state: Expression) -> str:
             state = state.tail
         elif isinstance(state, Repeat) and state.is_plain:
             text.append(example(state.body) * state.low)
+            break
+        elif isinstance(state, WordSet) and state.words.size() == 1:
+            text.append(state.words.suffixes()[0])
             break
         elif isinstance(state, Sized) and state.low > state.inner.shortest() and _pads(state):
             padding = chr(plainest(state.inner.loop())[1]) * (state.low - state.inner.shortest())

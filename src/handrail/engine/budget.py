@@ -32,6 +32,7 @@ _SEARCH_STEPS: Final = 2_000
 _UNFINISHED_BYTES: Final = 3  # of a character that a token ends inside
 _OVERESTIMATE: Final = 1_000  # a size this many times what can fit is not worth writing out
 _LONG_TOKEN: Final = 16  # bytes; a way that needs longer tokens throughout is left to the witness
+_SHORTCUT_BYTES: Final = 8  # few enough to count as a token each
 _MEMO_ENTRIES: Final = 20_000
 
 
@@ -89,6 +90,9 @@ class Budget:
         """Tokens enough to finish after a lexeme, whatever its text."""
         cost = self._costs.get((then, tag))
         if cost is None:
+            shortcut = then.shortcut(tag) if self.has_every_byte else None
+            if shortcut is not None and shortcut[0] <= _SHORTCUT_BYTES:
+                return shortcut[0] + self.rest_cost(shortcut[1], 0)
             rest = self._known.get((then, tag))
             if rest is None and self.is_weary():
                 return UNBOUNDED

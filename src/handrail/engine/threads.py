@@ -64,6 +64,10 @@ class Continuation:
         """A quick bound on the bytes of that way, whatever the tag."""
         return self.own_size(0)
 
+    def shortcut(self, tag: int) -> tuple[int, Continuation] | None:
+        """A number of bytes after which this way goes on as another continuation's does, if many tags share one."""
+        return None
+
     def size(self, tag: int) -> int:
         parent = self.parent
         if parent is None:

@@ -11,6 +11,7 @@ from handrail.engine.cache import charge, shared
 from handrail.engine.charset import CharSet, Partition, chars_of, class_each
 from handrail.engine.expression import EMPTY, NOTHING, Expression
 from handrail.engine.operators import STATE_BYTES, either, literal
+from handrail.engine.work import spend
 
 _SPELLED_OUT: Final = 32
 
@@ -150,6 +151,7 @@ def is_text(word: str) -> bool:
 
 
 def one_of(words: list[str]) -> Expression:
+    spend(50 * len(words))
     key = tuple(sorted({word for word in words if is_text(word)}))
     if not key or key == ("",):
         return EMPTY if key else NOTHING

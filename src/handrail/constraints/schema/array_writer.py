@@ -111,7 +111,15 @@ class Items(Recorder):
         return self.owner.plan.size(self.index, self.counts, self.owner.writer.sizer)
 
     def own_bound(self) -> int:
-        return self.owner.writer.policy.stretched(self.owner.bound(self.index), self.depth)
+        return self.bound_for(self)
+
+    def bound_for(self, way: Continuation) -> int:
+        """The bytes of this continuation's way on, or of that of its next item."""
+        owner, rule = self.owner, self.owner.plan.rule
+        is_quick = not (rule.is_unique or rule.contains or rule.prefix)
+        return owner.writer.policy.stretched(
+            way.own_size(0) if is_quick else owner.bound(self.index), self.depth
+        )
 
 
 @final
@@ -142,4 +150,4 @@ class _ItemStart(Continuation):
         return sizer.size(self.node) + owner.plan.size(self.items.index + 1, self.counts, sizer)
 
     def own_bound(self) -> int:
-        return self.items.own_bound()
+        return self.items.bound_for(self)

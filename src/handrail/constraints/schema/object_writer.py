@@ -49,6 +49,9 @@ class ObjectWriter(Container):
     def __init__(self, writer: Writer, plan: ObjectPlan) -> None:
         super().__init__(writer, plan.rule)
         self.plan = plan
+        rule = plan.rule
+        # Whether each key stands alone: writing one changes nothing about the others.
+        self.is_simple = not (rule.implies or rule.witnesses or rule.low) and rule.high == UNBOUNDED
         self._usable = -1
         self._gate = 0
         self._chains: list[list[int]] = EMPTY_LIST
@@ -57,6 +60,7 @@ class ObjectWriter(Container):
         self._offers: dict[object, Offer] = {}
         self._blocks: dict[int, Lexeme] = {}
         self._latest: tuple[int, list[Lexeme | None]] = (0, EMPTY_LIST)  # the names last offered, by block
+        self._member_bound = -1
         self._bound = -1
 
     def is_checked(self) -> bool:
@@ -164,21 +168,26 @@ class ObjectWriter(Container):
             found = list(dict.fromkeys(found + [conjunction(node, wanted) for node in found]))
         return found
 
+    def member_bound(self) -> int:
+        """Enough for any one more member."""
+        if self._member_bound < 0:
+            plan = self.plan
+            keys = [len(spell(name, True)) for name in plan.names]
+            keys += [plan.other_key_size(region) for region in plan.regions()]
+            self._member_bound = max(keys + [0]) + 4 + self.largest_member()
+        return self._member_bound
+
     def bound(self) -> int:
-        """Enough for any one more member, and then for whatever the object still needs."""
+        """Enough for whatever the object still needs, at any point."""
         if self._bound < 0:
-            plan, rule, sizer = self.plan, self.plan.rule, self.writer.sizer
-            keys = [len(spell(name, True)) for name in plan.names] + [
-                plan.other_key_size(region) for region in plan.regions()
-            ]
-            member = max(keys + [0]) + 4 + self.largest_member()
-            if rule.implies or rule.low or rule.witnesses:
+            rule = self.plan.rule
+            if self.is_simple:
+                self._bound = self.plan.size(self.plan.start, self.writer.sizer)
+            else:
                 forced = (
                     len(rule.required) + sum([len(needs) for _, needs in rule.implies]) + len(rule.witnesses)
                 )
-                self._bound = 1 + (forced + rule.low + 1) * member
-            else:
-                self._bound = plan.size(plan.start, sizer) + member
+                self._bound = 1 + (forced + rule.low) * self.member_bound()
         return self._bound
 
 
@@ -233,6 +242,7 @@ class Members(Continuation):
         self.then = then
         self.depth = depth
         self.marks = marks
+        self._size = -1
 
     def resume(self, tag: int, out: Expansion) -> None:
         offer = self.owner.offer(self.tally)
@@ -256,10 +266,19 @@ class Members(Continuation):
         )
 
     def own_size(self, tag: int) -> int:
-        return self.owner.plan.size(self.tally, self.owner.writer.sizer)
+        if self._size < 0:
+            self._size = self.owner.plan.size(self.tally, self.owner.writer.sizer)
+        return self._size
 
     def own_bound(self) -> int:
-        return self.owner.writer.policy.stretched(self.owner.bound(), self.depth)
+        return self.bound_with(0)
+
+    def bound_with(self, extra: int) -> int:
+        owner = self.owner
+        is_quick = owner.is_simple and len(owner.plan.rule.required) <= _BLOCK
+        return owner.writer.policy.stretched(
+            extra + (self.own_size(0) if is_quick else owner.bound()), self.depth
+        )
 
 
 @mypyc_attr(acyclic=True)
@@ -269,7 +288,7 @@ class _InKey(Continuation):
         self.members = members
 
     def own_bound(self) -> int:
-        return self.members.own_bound()
+        return self.members.bound_with(self.members.owner.member_bound())
 
 
 @final
@@ -311,7 +330,19 @@ class _NamedKey(_InKey):
             )
 
     def own_size(self, tag: int) -> int:
-        return self.members.size_of(self.members.owner.named_values(self.members.tally, tag))
+        members, owner = self.members, self.members.owner
+        if not owner.is_simple:
+            return members.size_of(owner.named_values(members.tally, tag))
+        node, sizer = owner.plan.nodes[tag], owner.writer.sizer
+        settled = owner.plan.name_size(tag, node, sizer) if members.tally.needed >> tag & 1 else 0
+        return 1 + sizer.size(node) + members.own_size(0) - settled
+
+    def shortcut(self, tag: int) -> tuple[int, Continuation] | None:
+        members, owner = self.members, self.members.owner
+        if not owner.is_simple or members.tally.needed >> tag & 1:
+            return None
+        size = 1 + owner.writer.sizer.size(owner.plan.nodes[tag]) + (members.tally.count == 0)
+        return owner.writer.policy.stretched(size, members.depth), members
 
 
 @final
