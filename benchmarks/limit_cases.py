@@ -66,6 +66,8 @@ FREE = hr.text()
 LIST = hr.json_schema({"type": "array"})
 UNIQUE = hr.json_schema({"uniqueItems": True})
 AMBIGUOUS = {"anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 5}]}
+MILLION_ROOTS = 'start: start~1000000 start | "a"'
+UNIT_RULES = 'start: r0\nr5000: "(" start ")" | "a"\n' + "".join(f"r{n}: r{n + 1}\n" for n in range(5_000))
 DEEPEST_REGEX = "(a|b" * limits.PATTERN_NESTING + ")*" * limits.PATTERN_NESTING
 DEEPEST_SCHEMA = nested(48, negated, {"type": "string", "pattern": DEEPEST_REGEX})
 
@@ -99,7 +101,10 @@ PAST = [
     Case(
         "CALL_WORK", "finishing a billion items", lambda: hr.repeat(LIST, 10**9).matcher(VOCAB).completion()
     ),
-    Case("CALL_WORK", "a literal of 9 MB", lambda: hr.regex("abc" * 3_000_000)),
+    Case("CALL_WORK", "a regex of 3,000,000 dots", lambda: hr.regex("a." * 3_000_000)),
+    Case("CALL_WORK", "finishing a root of a million roots", lambda: write(hr.grammar(MILLION_ROOTS), "aa")),
+    Case("CALL_WORK", "finishing 100,000 keys", lambda: write(hr.json_schema({"minProperties": 10**5}), "{")),
+    Case("CALL_WORK", "counts in counts", lambda: write(hr.regex("(a" * 99 + "){2,3}" * 99), "a" * 300)),
     Case("CALL_WORK", "300 lookaheads", lambda: hr.regex("".join(f"(?=.*k{n})" for n in range(300)) + ".*")),
     Case("CALL_WORK", "an enum of 100,000 objects", lambda: objects("enum", 100_000, lambda n: {"a": n})),
     Case(
@@ -147,6 +152,8 @@ WIDE = [
     Case(
         "", "an enum of 20,000 objects", lambda: write(objects("enum", 20_000, lambda n: {"a": n}), '{"a":7}')
     ),
+    Case("", "a literal of 9 MB", lambda: hr.regex("abc" * 3_000_000).check("abc" * 1_000)),
+    Case("", "5,000 rules of one symbol", lambda: write(hr.grammar(UNIT_RULES), "((a")),
     Case("", "multiples of 99,991", lambda: write(hr.json_schema({"multipleOf": 99_991}), "1234388895")),
 ]
 

@@ -130,3 +130,12 @@ def test_a_mismatch_says_where_and_what():
     constraint = hr.json_schema({"type": "array", "items": {"enum": ["tea", "milk"]}})
     assert str(constraint.check('[\n "x"]')) == "line 2, column 3: expected 'milk\"' or 'tea\"', found 'x'"
     assert constraint.check('["tea"').offset == 6 and constraint.check("[]") is None
+
+
+@pytest.mark.parametrize("ending", ["a", "a" | hr.json_schema({"type": "null"})])
+def test_a_banned_word_may_end_a_longer_one_that_a_grammar_began(ending):
+    constraint = (hr.grammar('start: "(" start ")" | "x"') + ending) & hr.ban("a")
+    assert constraint.matches("xa") and not constraint.matches("(x)a")
+    assert ord("a") in allowed(after(constraint, "x"))
+    with pytest.raises(hr.ConstraintError, match="no text meets"):
+        (hr.json_schema({"type": "array"}) + "a") & hr.ban("a")

@@ -201,3 +201,10 @@ def test_a_rating_from_one_to_five():
     assert {b'":5', b'": 5}'} <= tokens('{"r') and b'":"five' not in tokens('{"r')
     named = hr.json_schema({"properties": {"r": {"enum": ["five"]}}})
     assert after(named, '{"r', vocab).advance(vocab.tokens.index(b'":"five'))
+
+
+def test_a_fork_keeps_its_mask_when_the_original_moves_on():
+    matcher = after(hr.regex("(a|b)(c|d)(e|f)"), "a")
+    before, fork = allowed(matcher), matcher.fork()
+    assert matcher.advance(ord("c")) and allowed(matcher) != before
+    assert allowed(fork) == before

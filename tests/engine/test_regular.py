@@ -77,3 +77,8 @@ def test_a_search_for_a_match_never_recurses_without_end(pattern):
 def test_generated_patterns_mean_what_they_do_in_python(seed):
     rng = random.Random(seed)
     check_pattern(random_pattern(rng), rng)
+
+
+@pytest.mark.parametrize("pattern", ["[ab]{3}", "a{2,3}|a{4}b", "(ab){2}|b{3}", "a{2}|[ab]{3} "])
+def test_a_search_for_a_counted_run(pattern):
+    check_pattern(f"(?s:.*)(?:{pattern})(?s:.*)", random.Random(0))

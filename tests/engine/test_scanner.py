@@ -18,6 +18,11 @@ CASES = [
     (hr.json_schema({"format": "uri", "pattern": "png$"}), '"https://a'),
     (hr.json_schema({"properties": {"name": {"type": "string"}, "s": True}}), '{"'),
     (hr.json_schema({"items": {"type": "string"}, "uniqueItems": True}), '["", "." ,"'),
+    (hr.json_schema({"pattern": r"\.(gif|jpg)$", "maxLength": 12}), '"a.'),
+    (hr.json_schema({"not": {"pattern": "[0-9a-f]{12}"}}), '"abc'),
+    (hr.json_schema({"properties": {"/": True, "é": True, "": True}}), '{"'),
+    (hr.regex(r".*(ing|\ned)") + STRING, "i"),
+    (hr.grammar('root ::= "\\"" [^"]* "\\"" [ \\n]* root? "]"', syntax="gbnf"), '"a'),
     (hr.regex(r"\p{L}{1,6}\d?"), "é"),
     (hr.regex(r"[\w ]{0,300}") + STRING, "a"),
     (hr.ban(WORDS), ""),
@@ -52,6 +57,33 @@ def llama():
 def test_masks_over_a_real_vocabulary(constraint, text, llama):
     matcher = after(constraint, text, llama)
     assert allowed(matcher, llama) == brute_force(matcher, llama)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("slack", range(5))
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"type": "string", "maxLength": 500}, '"a'),
+        ({"type": "string", "minLength": 20}, '"a'),
+        ({"type": "string", "pattern": "é:[0-9]"}, '"a'),
+        ({"type": "object", "properties": {"a": True, "name": True}}, '{"'),
+    ],
+)
+def test_every_token_that_a_tight_budget_allows_can_be_finished(schema, text, slack, llama):
+    constraint = hr.json_schema(schema)
+    least = len(text) + len(llama.encode(after(constraint, text, llama).completion())) + 1
+    matcher = after(constraint, text, llama, max_tokens=least + 2 + slack)
+    options = allowed(matcher, llama)
+    unusual = [token for token in options if not llama.tokens[token].strip().isalpha()]
+    assert set(options) <= set(allowed(matcher.without_budget(), llama))
+    assert len(options) > 1_000 or slack == 0
+    for token in random.Random(slack).sample(unusual, 150) + options[:256]:
+        fork = matcher.fork()
+        assert fork.advance(token)
+        assert len(llama.encode(fork.completion())) < least + 2 + slack - fork.token_count, llama.tokens[
+            token
+        ]
 
 
 @pytest.mark.parametrize("padding", range(32))

@@ -77,3 +77,10 @@ def test_a_budget_counts_what_a_token_opens(max_tokens):
             max(allowed(matcher, vocab), key=lambda token: vocab.tokens[token].count(b"("))
         )
     assert matcher.token_count <= max_tokens
+
+
+def test_a_token_that_closes_a_context_far_below():
+    vocab = vocabulary(["b!", "b?"])
+    constraint = hr.grammar('start: inner "!"\ninner: "a" inner "c"? | "b"')
+    matcher = after(constraint, "a" * 400, vocab)
+    assert [token in allowed(matcher, vocab) for token in (vocab.size - 2, vocab.size - 1)] == [True, False]

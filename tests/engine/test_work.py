@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import handrail as hr
+from handrail.constraints.schema.policy import FLEXIBLE, Policy
 from handrail.engine import cache
 from handrail.engine.work import begin_call, spend
 from handrail.limits import CACHE_BYTES, CALL_WORK
@@ -87,3 +88,11 @@ def test_eviction_by_another_thread_changes_no_mask(make):
         done.set()
         evictor.join()
         sys.setswitchinterval(interval)
+
+
+def test_making_an_evicted_lexeme_again_does_not_restart_the_count():
+    cache.evict()
+    begin_call()
+    spend(CALL_WORK - 1)
+    with pytest.raises(hr.LimitError, match="CALL_WORK"):
+        Policy(True, FLEXIBLE, True, None).punctuation(1)

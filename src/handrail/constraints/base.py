@@ -45,12 +45,17 @@ class Setting:
     """What a part is built for.
 
     `specials` are the named special tokens that the vocabulary has; None reads every name as plain text.
-    Under a `ban`, `runs_on` says that a word may carry on into the part that follows.
+    Under a `ban`, `runs_on` says that a word may carry on into the next part, and `follows` that
+    one may carry on into this part.
     """
 
     specials: frozenset[str] | None
     ban: Filter | None = None
     runs_on: bool = False
+    follows: bool = False
+
+    def regular(self, language: Expression) -> Part:
+        return RegularPart(language, self.ban, self.runs_on, self.follows)
 
     def set_apart(self, part: Part) -> Part:
         """The part as one that no banned word runs into."""
@@ -85,7 +90,7 @@ class Constraint:
     def _build(self, setting: Setting) -> Part:
         language = self._language(setting.specials)
         assert language is not None
-        return RegularPart(language, setting.ban, setting.runs_on)
+        return setting.regular(language)
 
     def _machine(self, specials: frozenset[str] | None = None) -> Machine:
         begin_call()

@@ -14,7 +14,7 @@ from handrail.engine import operators
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.filters import Filter
 from handrail.engine.operators import ANYTHING
-from handrail.engine.sequences import ChoicePart, RegularPart, RepeatPart, SequencePart
+from handrail.engine.sequences import ChoicePart, RepeatPart, SequencePart
 from handrail.engine.threads import Part
 from handrail.engine.words import any_of
 from handrail.engine.work import begin_call
@@ -164,19 +164,24 @@ class Sequence(Composite):
     def _assemble(self, setting: Setting) -> Part:
         parts: list[Part] = []
         regular: list[Expression] = []  # neighbours read as one lexeme
-        runs_on = setting.runs_on
-        for member in reversed(self._members):
+        members, runs_on = self._members, setting.runs_on
+
+        def setting_at(index: int) -> Setting:
+            follows = not members[index - 1]._is_json if index else setting.follows
+            return replace(setting, runs_on=runs_on, follows=follows)
+
+        for index, member in reversed(list(enumerate(members))):
             language = member._language(setting.specials)
             if language is not None and member is not _GAP:
-                regular.insert(0, language)
+                regular.append(language)
                 continue
             if regular:
-                parts.append(RegularPart(operators.sequence(regular), setting.ban, runs_on))
+                parts.append(setting_at(index + 1).regular(operators.sequence(regular[::-1])))
                 regular, runs_on = [], True
-            parts.append(member._build(replace(setting, runs_on=runs_on)))
+            parts.append(member._build(setting_at(index)))
             runs_on = member is not _GAP and not member._begins_with_break
         if regular:
-            parts.append(RegularPart(operators.sequence(regular), setting.ban, runs_on))
+            parts.append(setting_at(0).regular(operators.sequence(regular[::-1])))
         return SequencePart(parts[::-1])
 
     def _pieces(self, text: str) -> list[Piece]:
@@ -205,9 +210,7 @@ class OneOf(Composite):
         others = [
             member for member, language in zip(self._members, languages, strict=True) if language is None
         ]
-        return ChoicePart(
-            [RegularPart(regular, setting.ban, setting.runs_on), *(m._build(setting) for m in others)]
-        )
+        return ChoicePart([setting.regular(regular), *(m._build(setting) for m in others)])
 
     def _pieces(self, text: str) -> list[Piece]:
         return [(member, 0, len(text)) for member in self._members if member.matches(text)][:1]
@@ -295,7 +298,7 @@ class AllOf(Composite):
                 raise ConstraintError(
                     f"a ban cannot be enforced across the edges of {self!r}, which has its own"
                 )
-            return RegularPart(as_text, setting.ban, setting.runs_on)
+            return setting.regular(as_text)
         return setting.set_apart(
             self._subject._build(Setting(setting.specials, None if clean is ANYTHING else Filter(clean)))
         )

@@ -27,9 +27,14 @@ from handrail.engine.work import spend
 from handrail.errors import ConstraintError, LimitError
 from handrail.limits import PATTERN_NESTING, REPEAT_COUNT, SOURCE_CHARACTERS
 
-_ATOM_WORK: Final = 150
+_ATOM_WORK: Final = 300
 _NEWLINE: Final = one_char(0x0A)
 _ECMA_NEWLINES: Final = chars_of("\n\r\u2028\u2029")
+_ECMA_SPACES: Final = (
+    chars_of("\t\v\f\ufeff \xa0\u1680\u202f\u205f\u3000")
+    .union(char_range(0x2000, 0x200A))
+    .union(_ECMA_NEWLINES)
+)
 _ASCII_CLASSES: Final = {
     "d": char_range(0x30, 0x39),
     "s": chars_of(" \t\n\r\f\v"),
@@ -47,14 +52,6 @@ _HEX: Final = re.compile(r"[0-9a-fA-F]+")
 _OCTAL: Final = re.compile(r"0[0-7]{0,2}|[0-3][0-7]{2}")
 _CLASS_OCTAL: Final = re.compile(r"[0-3][0-7]{0,2}|[4-7][0-7]?")
 _LOW_SURROGATE: Final = re.compile(r"\\u([dD][c-fC-F][0-9a-fA-F]{2})")
-
-
-def _ecma_spaces() -> CharSet:
-    separators = [code for code in range(0x3001) if unicodedata.category(chr(code)) == "Zs"]
-    return chars_of("\t\v\f\ufeff" + "".join(map(chr, separators))).union(_ECMA_NEWLINES)
-
-
-_ECMA_CLASSES: Final[dict[str, CharSet]] = {}
 
 
 @final
@@ -145,6 +142,7 @@ class RegexReader:
         """The characters here that stand for themselves, with no quantifier after them."""
         if self._peek() in "([.^$|)" or (self.flags and ("i" in self.flags or "x" in self.flags)):
             return ""
+        spend(2 * _ATOM_WORK)
         match = self._match(_PLAIN)
         text: str = "" if match is None else match[0]
         return _ESCAPED.sub(r"\1", text) if "\\" in text else text
@@ -290,9 +288,7 @@ class RegexReader:
 
     def _named_class(self, letter: str) -> CharSet:
         if self.is_ecma and letter == "s":
-            if not _ECMA_CLASSES:
-                _ECMA_CLASSES[letter] = _ecma_spaces()
-            return _ECMA_CLASSES[letter]
+            return _ECMA_SPACES
         return _ASCII_CLASSES[letter] if self.is_ecma or "a" in self.flags else python_class(letter)
 
     def _shorthand(self) -> CharSet | None:

@@ -12,6 +12,7 @@ from handrail.engine.expression import NOTHING, Expression
 from handrail.engine.operators import ANYTHING, both, concat, either, literal, negate, shortest_matches
 from handrail.engine.sequences import CappedPart, ChoicePart, RegularPart, SequencePart, SpecialPart
 from handrail.engine.threads import Part
+from handrail.engine.vocabulary import REHEARSALS
 from handrail.engine.words import one_of
 from handrail.engine.work import begin_call
 from handrail.errors import ConstraintError, LimitError
@@ -51,6 +52,9 @@ def regex(pattern: str | re.Pattern[str], flags: int = 0) -> Constraint:
     begin_call()
     options = {"flags": flags} if flags else {}
     return Regular(parse_regex(*pattern_and_flags(pattern, flags)), regex, pattern, **options)
+
+
+REHEARSALS.append(lambda _: regex(r"\p{L}"))  # loads the tables of Unicode properties
 
 
 def choice(options: Iterable[str]) -> Constraint:
@@ -115,7 +119,7 @@ class Marker(Constraint):
         special = _as_special(self._name, setting)
         if self._begins_with_break:
             return setting.set_apart(ChoicePart([*special, RegularPart(literal(self._name))]))
-        return ChoicePart([*special, RegularPart(literal(self._name), setting.ban, setting.runs_on)])
+        return ChoicePart([*special, setting.regular(literal(self._name))])
 
 
 def marker(name: str) -> Constraint:

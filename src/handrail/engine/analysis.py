@@ -6,8 +6,8 @@ from typing import Final
 
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
-from handrail.engine.expression import UNBOUNDED, Expression
-from handrail.engine.operators import Concat, Repeat, Sized
+from handrail.engine.expression import UNBOUNDED, UNKNOWN, Expression
+from handrail.engine.operators import Concat, Either, Repeat, Sized
 from handrail.engine.words import WordSet
 from handrail.engine.work import spend
 from handrail.errors import LimitError
@@ -59,19 +59,35 @@ def example(state: Expression) -> str:
         elif isinstance(state, Sized) and state.low > state.inner.shortest() and _pads(state):
             padding = chr(plainest(state.inner.loop())[1]) * (state.low - state.inner.shortest())
             return "".join(text) + padding + example(state.inner)
+        elif isinstance(state, Sized) and state.inner.is_plain and state.low <= state.inner.shortest():
+            state = state.inner
+        elif isinstance(state, Either) and not state.is_plain:  # so that the others are not searched again
+            state = state.shortest_option()
         else:
             visited.add(state.id)
-            best = (UNBOUNDED + 1, 0, 0)
-            classes = state.partition().classes()
-            spend(300 * len(classes))
-            for label in range(1, len(classes)):
-                target = state.after_class(label)
-                if target.is_live():
-                    rank, code = plainest(classes[label])
-                    best = min(best, (UNBOUNDED if target.id in visited else target.shortest(), rank, code))
-            text.append(chr(best[2]))
-            state = state.after(best[2])
+            code = _next_code(state, visited)
+            text.append(chr(code))
+            state = state.after(code)
     return "".join(text)
+
+
+def _next_code(state: Expression, visited: set[int]) -> int:
+    """The plainest character that leads nearer a match, with few searches."""
+    classes = state.partition().classes()
+    spend(300 * len(classes))
+    ways: list[tuple[int, bool, int]] = []
+    for label in range(1, len(classes)):
+        rank, code = plainest(classes[label])
+        ways.append((rank, state.after_class(label).known_shortest == UNKNOWN, code))
+    best = (UNBOUNDED + 1, 0)
+    for _, _, code in sorted(ways):
+        target = state.after(code)
+        if target.is_live():
+            length = UNBOUNDED if target.id in visited else target.shortest()
+            if length < state.shortest():
+                return code
+            best = best if best[0] <= length else (length, code)
+    return best[1]
 
 
 def count_up_to(start: Expression, limit: int) -> int:

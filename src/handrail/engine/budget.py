@@ -62,11 +62,11 @@ class Budget:
             self._known = {}
 
     def renew(self) -> None:
-        """Give a mask, or a witness, a `CALL_WORK` for its completions together."""
+        """Begin a mask or a witness, which starts no more completions once it `is_weary` of their work."""
         self._work = 0
 
     def is_weary(self) -> bool:
-        return self._work >= CALL_WORK
+        return self._work >= CALL_WORK // 2
 
     def _complete(self, trail: Trail, known: Known | None, most: int) -> Completion | None:
         """None too if it takes much work: a budget has only to rule that way out."""
@@ -143,7 +143,8 @@ class Budget:
 
     def _tokens_after(self, data: bytes, trail: Trail) -> list[int] | None:
         """The tokens of `data`, which led to `trail`, and of a completion from there."""
-        rest = self._complete(trail, None, UNBOUNDED)
+        is_start = trail.offset == 0  # a refusal then says how many tokens would do
+        rest = self._complete(trail, None, UNBOUNDED if is_start else self.limit * self.scanner.trie.longest)
         tokens = None if rest is None else self.scanner.trie.encode(data + rest.text, self.banned)
         return None if tokens is None else tokens[::-1]
 

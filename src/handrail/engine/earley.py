@@ -204,7 +204,7 @@ class EarleySet(Memoising):
         for dot in spread.dots:
             origin, head = self._caller(grammar.head_at[dot])
             found[grammar.item_key(dot, origin.id, head)] = Item(dot, origin, head)
-        spend(300 * (len(found) + len(self.items)))
+        spend(120 * (len(found) + len(self.items)))
         if len(found) > STEP_WORK:
             raise too_much_work()
         if first not in grammar.terminals:
@@ -284,7 +284,10 @@ def _move(item: Item, found: Items) -> bool:
     grammar, origin = item.origin.chart.grammar, item.origin
     stop = grammar.stop_at[item.dot + 1]
     for dot in range(item.dot + 1, stop):
-        found[grammar.item_key(dot, origin.id, item.head)] = Item(dot, origin, item.head)
+        key = grammar.item_key(dot, origin.id, item.head)
+        if key in found:  # and so are those after it
+            break
+        found[key] = Item(dot, origin, item.head)
     return grammar.can_end_at[item.dot + 1]
 
 

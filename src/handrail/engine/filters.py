@@ -36,6 +36,11 @@ class Filter:
         self.states[tag] = clean
         return tag
 
+    def tag_in_word(self) -> int:
+        """A state inside a word, where no whole word that is banned can begin."""
+        states = [self.clean.after(ord(char)) for char in "_0z"]
+        return self.tag_of(next((state for state in states if state.is_live()), self.clean))
+
     def permits(self, text: str) -> bool:
         return self.clean.matches(text)
 

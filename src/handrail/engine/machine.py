@@ -88,27 +88,28 @@ class Machine:
         return state
 
     def consume(self, trail: Trail, data: bytes) -> Trail | None:
-        """The trail after these bytes, or None if they break the constraint."""
-        begin_call()
-        return self.follow(trail, data)
+        """The trail after these bytes, or None if they break the constraint. Each byte is a call."""
+        return self._follow(trail, data, True)
 
     def follow(self, trail: Trail, data: bytes) -> Trail | None:
         """As `consume`, within the work of a call under way."""
+        return self._follow(trail, data, False)
+
+    def _follow(self, trail: Trail, data: bytes, begins_calls: bool) -> Trail | None:
         state = trail.state
         successors = state.successors
         following = None if successors is None else successors.get(data)
         if following is None:
-            following = self._read(trail, data)
+            following = self._read(trail, data, begins_calls)
         return None if following is None else Trail(trail, data, following)
 
-    def _read(self, trail: Trail, data: bytes) -> State | None:
+    def _read(self, trail: Trail, data: bytes, begins_calls: bool) -> State | None:
         start = state = trail.state
         is_general = True
         size: i64 = len(data)
         at: i64 = 0
-        is_text = size > TOKEN_BYTES  # each of its bytes is a call of its own
         while at < size:
-            if is_text:
+            if begins_calls:
                 begin_call()
             lexeme: Lexeme | None = None
             then: Continuation = DONE
@@ -126,7 +127,7 @@ class Machine:
             at += 1
             if survivors is None:  # a lone thread runs on by itself until its lexeme can end
                 while lexeme is not None and at < size and not lexeme.accepting:
-                    if is_text:
+                    if begins_calls:
                         begin_call()
                     lexeme = lexeme.step(data[at])
                     at += 1
@@ -145,7 +146,7 @@ class Machine:
             return None
         if state is start or _are_same(state, start):
             return start
-        if is_general and size and not is_text:
+        if is_general and 0 < size <= TOKEN_BYTES:
             self._memory.count_state()
             successors = start.successors
             if successors is None:

@@ -187,7 +187,8 @@ class Matcher:
             mask = self._current_mask()
             if len(mask) == 0 or not has_token(mask, token_id):
                 return False
-        following = self._machine.consume(trail, data)
+        begin_call()
+        following = self._machine.follow(trail, data)
         if following is None or (is_end and not following.state.is_complete):
             return False
         if is_end:  # the constraint itself closes with this end token

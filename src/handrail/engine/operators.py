@@ -29,12 +29,16 @@ _BOTHS: Final[dict[tuple[int, ...], Expression]] = shared({})
 _NEGATIONS: Final[dict[int, Expression]] = shared({})
 _SIZED: Final[dict[tuple[int, int, int], Expression]] = shared({})
 STATE_BYTES: Final = 600
-_MEMBER_WORK: Final = 50
+_MEMBER_WORK: Final = 70
 _STAND_IN_DEPTH: Final = 60  # a bound of 400 digits nests a union for each
 
 
 def _min_length(expression: Expression) -> int:
     return expression.min_length
+
+
+def _shortest(expression: Expression) -> int:
+    return expression.shortest()
 
 
 def _less_one(count: int) -> int:
@@ -190,6 +194,12 @@ class Either(Expression):
     def alternatives(self) -> tuple[Expression, ...]:
         return self.options
 
+    def shortest_option(self) -> Expression:
+        """That of a live union."""
+        self.shortest()
+        known = [option for option in self.options if option.known_shortest >= 0]
+        return min(known or [option for option in self.options if option.is_live()], key=_shortest)
+
     def quick_shortest(self, searches: int) -> int:
         best = DEAD
         for option in sorted(self.options, key=_min_length):
@@ -228,6 +238,9 @@ class Both(Expression):
                 return NOTHING
             derivatives.append(derivative)
         return both(derivatives)
+
+    def quick_shortest(self, searches: int) -> int:
+        return DEAD if any(part.shortest_within(0) == DEAD for part in self.parts) else UNKNOWN
 
 
 @final

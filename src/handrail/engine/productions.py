@@ -101,10 +101,12 @@ class Productions:
     def item_key(self, dot: int, origin_id: int, head: int) -> int:
         return (origin_id * (self.symbol_count + 1) + head + 1) * len(self.symbol_at) + dot
 
-    def enter(self, dot: int, dots: list[int]) -> bool:
+    def enter(self, dot: int, dots: dict[int, None]) -> bool:
         """Add `dot` and those that only empty symbols part from it. True if the rest can be empty."""
         for entered in range(dot, self.stop_at[dot]):
-            dots.append(entered)
+            if entered in dots:  # and so are those after it
+                break
+            dots[entered] = None
         return self.can_end_at[dot]
 
     def prediction_of(self, symbol: int) -> Prediction:
@@ -141,7 +143,7 @@ class Prediction:
         self._goals: dict[int, set[int]] = {}
         pending, seen = list(expected), set(expected)
         for head in pending:
-            dots: list[int] = []
+            dots: dict[int, None] = {}
             for first in grammar.first_dots[head]:
                 grammar.enter(first, dots)
             for dot in dots:
@@ -150,21 +152,21 @@ class Prediction:
                 if symbol not in seen:
                     seen.add(symbol)
                     pending.append(symbol)
-        charge(600 + 400 * len(pending))
+        charge(600 + 400 * len(pending) + 40 * sum([len(waiting) for waiting in self.waiting.values()]))
         self.terminals = [symbol for symbol in pending if symbol in grammar.terminals]
 
     def spread(self, first: int, grammar: Productions) -> Spread:
         found = self._spreads.get(first)
         if found is None:
             symbols, seen = [first], {first}
-            dots: list[int] = []
+            dots: dict[int, None] = {}
             for symbol in symbols:
                 for dot in self.waiting.get(symbol) or []:
                     if grammar.enter(dot + 1, dots) and grammar.head_at[dot] not in seen:
                         seen.add(grammar.head_at[dot])
                         symbols.append(grammar.head_at[dot])
             charge(300 + 60 * (len(symbols) + len(dots)))
-            found = self._spreads[first] = Spread(seen, dots)
+            found = self._spreads[first] = Spread(seen, list(dots))
         return found
 
     def goals(self, read: int, grammar: Productions) -> set[int]:

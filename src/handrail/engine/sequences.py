@@ -19,13 +19,20 @@ from handrail.engine.trie import spell_special
 
 @final
 class RegularPart(Part):
-    """Under a `ban`, `runs_on` says that a word may carry on into the next part."""
+    """Under a `ban`, a word may go on into the next part (`runs_on`), or into this one (`follows`)."""
 
-    def __init__(self, language: Expression, ban: Filter | None = None, runs_on: bool = False) -> None:
+    def __init__(
+        self, language: Expression, ban: Filter | None = None, runs_on: bool = False, follows: bool = False
+    ) -> None:
         super().__init__()
         self.language = language
         self.ban = ban
         self.runs_on = runs_on and ban is not None
+        self.follows = follows
+
+    def _any_lexeme(self) -> Lexeme | None:
+        found = self.lexeme(0)
+        return self.lexeme(self.ban.tag_in_word()) if found is None and self.follows and self.ban else found
 
     def lexeme(self, tag: int) -> Lexeme | None:
         return text_lexeme(
@@ -38,17 +45,17 @@ class RegularPart(Part):
             out.emit(lexeme, then)
 
     def is_live(self) -> bool:
-        return self.lexeme(0) is not None
+        return self._any_lexeme() is not None
 
     def is_exact(self) -> bool:
-        return not self.runs_on
+        return not self.runs_on and (self.lexeme(0) is not None or not self.is_live())
 
     def size(self) -> int:
-        lexeme = self.lexeme(0)
+        lexeme = self._any_lexeme()
         return UNBOUNDED if lexeme is None else len(lexeme.endings()[0][0])
 
     def bound(self) -> int:
-        lexeme = None if self.ban is None else self.lexeme(0)  # a ban's state may force a longer text
+        lexeme = None if self.ban is None else self._any_lexeme()  # a ban's state may force a longer text
         return self.size() if lexeme is None else lexeme.longest_ending()
 
 

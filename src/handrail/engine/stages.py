@@ -58,9 +58,9 @@ class Stages:
         """The rest of a production."""
         found = self._rests.get(dot)
         if found is None:
-            dots: list[int] = []
+            dots: dict[int, None] = {}
             is_complete = self.grammar.enter(dot, dots)
-            found = self._rests[dot] = Gap(self, dots, COMPLETE, is_complete, None)
+            found = self._rests[dot] = Gap(self, list(dots), COMPLETE, is_complete, None)
         return found
 
     def tail(self, dot: int, read: int) -> Stage:

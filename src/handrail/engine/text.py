@@ -297,7 +297,9 @@ class Text(CharLexeme):
         stretch = None if expression.is_direct else self.stretch()
         if stretch is None:
             return []
-        is_listed = stretch.lists_all and not (isinstance(expression, Sized) and expression.low > 1)
+        is_listed = stretch.lists_all and (
+            not isinstance(expression, Sized) or (expression.low <= 1 and expression.inner.is_plain)
+        )
         states = [self.like(state) for state in (stretch.states if is_listed else reachable(expression))]
         return [state for state in states if state is not None]
 

@@ -65,7 +65,7 @@ class Continuation:
         return self.own_size(0)
 
     def shortcut(self, tag: int) -> tuple[int, Continuation] | None:
-        """A number of bytes after which this way goes on as another continuation's does, if many tags share one."""
+        """Where many tags go on alike: a number of bytes, and the continuation whose way then follows."""
         return None
 
     def size(self, tag: int) -> int:

@@ -15,8 +15,8 @@ from handrail.engine.trie import SPECIAL_MARK
 from handrail.engine.unicode import case_families, python_class
 from handrail.errors import VocabularyError
 
-REHEARSALS: list[Callable[[Vocabulary], None]] = []
-"""Front ends add what makes the scans that nearly all their constraints need, so that no request waits."""
+REHEARSALS: list[Callable[[Vocabulary], object]] = []
+"""Front ends add one-off work that many of their constraints need, so that no request waits for it."""
 _WORTH_REHEARSING = 10_000  # tokens
 
 

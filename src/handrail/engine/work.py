@@ -1,7 +1,7 @@
 """Counts the work of one call, so that no small input can take minutes or gigabytes.
 
 Whatever is cached counts a unit for each byte. A loop that can outgrow its input and caches nothing
-counts what takes as long, at about 400 units a microsecond. Work that is linear in the input is free.
+counts what takes as long, at about 3 ns a unit. Work that is linear in the input is free.
 """
 
 from threading import get_ident

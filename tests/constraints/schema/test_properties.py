@@ -4,6 +4,7 @@ import json
 import os
 import random
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -139,6 +140,21 @@ def test_tagged_branches_of_one_of_mean_what_a_validator_says():
     for _ in range(12):
         schema = {"type": "object", "oneOf": [branch() for _ in range(4)]}
         check_schema(schema, rng, [{"a": tag} for tag in ["a", "b", 1, True]])
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+def test_lists_of_constants_mean_what_a_validator_says(keyword):
+    rng = random.Random(0)
+    values = ["a", "b", "", 0, 1, 1.0, True, False, None, [1], [1.0]]
+    for _ in range(12):
+        branches = [{"const": value, "title": "t"} for value in rng.choices(values, k=3)]
+        check_schema(rng.choice([{keyword: branches}, {"not": {keyword: branches}}]), rng, values)
+
+
+def test_unique_containers_are_compared_by_value():
+    rng = random.Random(0)
+    items = [[1], [1.0], [True], ["1"], [], {}, {"a": 1, "b": "x"}, {"b": "x", "a": 1.0}, {"a": "1,'b':'x'"}]
+    check_schema({"uniqueItems": True}, rng, [[first, second] for first in items for second in items])
 
 
 @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

@@ -8,14 +8,16 @@ from typing import Final, final
 from mypy_extensions import mypyc_attr
 
 from handrail.engine.cache import charge, shared
-from handrail.engine.charset import Partition, class_each
+from handrail.engine.charset import Partition, chars_of, class_each
 from handrail.engine.expression import DEAD, EMPTY, NOTHING, UNKNOWN, Expression
-from handrail.engine.operators import STATE_BYTES
+from handrail.engine.operators import STATE_BYTES, both, chars, literal, repeat
 from handrail.engine.work import spend
 
 _DIGITS: Final = "0123456789"
-SYMBOLS: Final = "-." + _DIGITS
-_EACH_SYMBOL: Final = class_each([ord(symbol) for symbol in SYMBOLS])
+_SYMBOLS: Final = "-." + _DIGITS
+NO_EXPONENT: Final = repeat(chars(chars_of(_SYMBOLS)))
+_ZEROS: Final = repeat(literal("0"))
+_EACH_SYMBOL: Final = class_each([ord(symbol) for symbol in _SYMBOLS])
 _NO_POINT: Final = -1
 _MULTIPLES: Final[dict[tuple[int, int, int, int, int], Expression]] = shared({})
 
@@ -63,11 +65,9 @@ class _Multiple(Expression):
             if decimals != _NO_POINT:
                 return NOTHING
             decimals = 0 if code == ord(".") else _NO_POINT
-        elif decimals < self.scale:
+        else:
             remainder = (remainder * 10 + code - ord("0")) % self.divisor
             decimals += decimals != _NO_POINT
-        elif code != ord("0"):
-            return NOTHING
         return multiples(spellings, self.divisor, self.scale, remainder, decimals)
 
 
@@ -107,6 +107,8 @@ def multiples(
         charge(STATE_BYTES)
         if ending is None or len(ending) > spellings.max_length:
             found = NOTHING
+        elif decimals == scale:  # as an intersection, it cancels with an avoided multiple without a search
+            found = _ZEROS if spellings is NO_EXPONENT else both([spellings, _ZEROS])
         elif spellings is EMPTY:
             found = EMPTY
         else:

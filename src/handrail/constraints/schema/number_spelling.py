@@ -9,7 +9,7 @@ from math import gcd
 from typing import Final, final
 
 from handrail.constraints.regex_syntax import parse_regex
-from handrail.constraints.schema.multiples import SYMBOLS, multiples
+from handrail.constraints.schema.multiples import NO_EXPONENT, multiples
 from handrail.constraints.schema.numbers import Number, NumberRule, exact
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import char_range, chars_of
@@ -44,7 +44,6 @@ _SMALLEST: Final = exact(5e-324)
 _LARGEST: Final = exact(sys.float_info.max)
 CANONICAL: Final = parse_regex(r"0|-?([1-9][0-9]*|[0-9]+\.[0-9]*[1-9])")
 """One spelling for each number."""
-NO_EXPONENT: Final = repeat(chars(chars_of(SYMBOLS)))
 
 _SPELLED: Final[dict[object, Expression]] = shared({})
 

@@ -6,7 +6,8 @@ from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
-from handrail.constraints.schema.number_spelling import NO_EXPONENT, decimal_text, spell_values
+from handrail.constraints.schema.multiples import NO_EXPONENT
+from handrail.constraints.schema.number_spelling import decimal_text, spell_values
 from handrail.constraints.schema.numbers import exact
 from handrail.constraints.schema.object_writer import decode_string
 from handrail.constraints.schema.policy import QUOTE_MARK
