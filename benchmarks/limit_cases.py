@@ -104,7 +104,7 @@ PAST = [
     Case("CALL_WORK", "a regex of 3,000,000 dots", lambda: hr.regex("a." * 3_000_000)),
     Case("CALL_WORK", "finishing a root of a million roots", lambda: write(hr.grammar(MILLION_ROOTS), "aa")),
     Case("CALL_WORK", "finishing 100,000 keys", lambda: write(hr.json_schema({"minProperties": 10**5}), "{")),
-    Case("CALL_WORK", "counts in counts", lambda: write(hr.regex("(a" * 99 + "){2,3}" * 99), "a" * 300)),
+    Case("CALL_WORK", "counts in counts", lambda: write(hr.regex("(a?" * 99 + "){2,999}" * 99), "a" * 99)),
     Case("CALL_WORK", "300 lookaheads", lambda: hr.regex("".join(f"(?=.*k{n})" for n in range(300)) + ".*")),
     Case("CALL_WORK", "an enum of 100,000 objects", lambda: objects("enum", 100_000, lambda n: {"a": n})),
     Case(

@@ -1,6 +1,7 @@
-"""Time whole requests beside llguidance, on large inputs, grammars and text in other languages.
+"""Time whole requests beside llguidance, on large inputs, lists, grammars and text in other languages.
 
     python -m benchmarks.workloads large
+    python -m benchmarks.workloads lists
     python -m benchmarks.workloads grammars [--cases grammars.jsonl]
     python -m benchmarks.workloads languages
 
@@ -82,6 +83,26 @@ def large(scale: int) -> Iterator[Workload]:
     yield schema(f"output of {100_000 * scale:,} tokens", {"items": row}, rows)
 
 
+def lists(scale: int) -> Iterator[Workload]:
+    """Long lists, written in each of the other ways that people do."""
+    members = words(10_000 * scale)
+    some, count = members[:: scale * 200], f"{len(members):,}"
+    yield f"regex of {count} words", "regex", f"(({'|'.join(members)}) ?)+", [" ".join(some)]
+    source = 'root ::= word (" " word)*\nword ::= ' + " | ".join(map(json.dumps, members))
+    yield f"GBNF of {count} words", "gbnf", source, [" ".join(some)]
+    constants = {"items": {"anyOf": [{"const": word, "title": word.title()} for word in members]}}
+    yield f"anyOf of {count} constants", "json_schema", constants, [json.dumps(some)]
+    names = members[: 200 * scale]
+    rules = "".join(f'call_{name}: "{name}(" start ")"\n' for name in names)
+    source = f"start: ({' | '.join(f'call_{name}' for name in names)})*\n{rules}"
+    yield f"grammar of {len(names):,} calls", "lark", source, ["".join(f"{x}({x}())" for x in names[:50])]
+    keys = members[: 2_000 * scale]
+    form = {"properties": dict.fromkeys(keys, {"type": "string"}), "required": keys}
+    yield f"{len(keys):,} required properties", "json_schema", form, [json.dumps(dict.fromkeys(keys, "v"))]
+    items = members[: 500 * scale]
+    yield f"{len(items):,} unique strings", "json_schema", {"uniqueItems": True}, [json.dumps(items)]
+
+
 def grammars(path: Path | None) -> Iterator[Workload]:
     for line in path.read_text(encoding="utf-8").splitlines() if path else []:
         case = json.loads(line)
@@ -132,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=["large", "grammars", "languages"])
+    parser.add_argument("suite", choices=["large", "lists", "grammars", "languages"])
     parser.add_argument("--cases", type=Path)
     parser.add_argument("--only", default="", help="run the cases whose name holds this")
     parser.add_argument("--vocabulary", choices=VOCABULARIES, default="llama3")
@@ -141,6 +162,7 @@ def main() -> None:
     tokenizer = VOCABULARIES[arguments.vocabulary]()
     suites = {
         "large": chain(large(1), large(10)),
+        "lists": chain(lists(1), lists(10)),
         "grammars": grammars(arguments.cases),
         "languages": languages(),
     }

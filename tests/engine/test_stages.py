@@ -28,6 +28,14 @@ def random_language(rng):
     return f'start: {start}\nitem: {name} | {other} | {sign} item | "(" start? ")"\n{rng.choice(IGNORED)}'
 
 
+def random_keywords(rng):
+    """Enough literals, each with a sequel of its own, that one lexeme reads them all."""
+    words = sorted({"".join(rng.choices("azZ-é(", k=rng.randint(1, 3))) for _ in range(16)})
+    sequels = ["start?", 'start ")"', "item", 'item? "."', "/[a-z]+/ item?"]
+    options = [f'"{word}" {rng.choice(sequels)}' for word in words]
+    return f'start: item+\nitem: "1" | {" | ".join(options)}\n{rng.choice(IGNORED)}'
+
+
 def check_masks(source, vocab, rng):
     try:
         constraint = hr.grammar(source)
@@ -56,6 +64,17 @@ def test_languages_of_names_and_operators(seed):
 def test_generated_grammars(seed):
     rng = random.Random(seed)
     check_masks(random_grammar(rng), random_vocabulary(rng, "ab, "), rng)
+
+
+@pytest.mark.parametrize("seed", range(ROUNDS))
+def test_languages_of_many_keywords(seed):
+    rng = random.Random(seed)
+    source = random_keywords(rng)
+    check_masks(source, random_vocabulary(rng, PIECES), rng)
+    constraint = hr.grammar(source)
+    apart = constraint & hr.ban(["unused"])  # under a ban each keyword has a thread of its own
+    for text in [walk(each, rng, steps=4) for each in (constraint, apart)]:
+        assert text is None or (constraint.matches(text) and apart.matches(text)), text
 
 
 def test_a_token_that_nests_very_deeply():

@@ -6,8 +6,8 @@ from typing import Final
 
 from handrail.engine.cache import charge, shared
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet, char_range, chars_of
-from handrail.engine.expression import UNBOUNDED, UNKNOWN, Expression
-from handrail.engine.operators import Concat, Either, Repeat, Sized
+from handrail.engine.expression import EMPTY, UNBOUNDED, UNKNOWN, Expression
+from handrail.engine.operators import Chars, Concat, Either, Repeat, Sized
 from handrail.engine.words import WordSet
 from handrail.engine.work import spend
 from handrail.errors import LimitError
@@ -20,6 +20,7 @@ _PREFERRED: Final = [
     char_range(0x20, 0x7E),
     char_range(0, 0x10FFFF),
 ]
+_LONGEST_LITERAL: Final = 256
 _EXPLORED_STATES: Final = 256
 _IS_OPEN: Final[dict[int, bool]] = shared({})
 
@@ -88,6 +89,22 @@ def _next_code(state: Expression, visited: set[int]) -> int:
                 return code
             best = best if best[0] <= length else (length, code)
     return best[1]
+
+
+def only_text(language: Expression) -> str:
+    """Its one match, if it is written as a short literal, and otherwise nothing."""
+    if language.max_length > _LONGEST_LITERAL:
+        return ""
+    text: list[str] = []
+    while language is not EMPTY:
+        head, language = (language.head, language.tail) if isinstance(language, Concat) else (language, EMPTY)
+        if isinstance(head, Chars) and head.alphabet.size == 1:
+            text.append(chr(head.alphabet.first()))
+        elif isinstance(head, WordSet) and head.words.size() == 1:
+            text += head.words.suffixes()
+        else:
+            return ""
+    return "".join(text)
 
 
 def count_up_to(start: Expression, limit: int) -> int:

@@ -21,7 +21,7 @@ from handrail.engine.masks import MaskBuilder
 from handrail.engine.outlook import NO_OUTLOOK
 from handrail.engine.scanner import NO_PIECE, Scanner
 from handrail.engine.text import Partial
-from handrail.engine.threads import DOUBTED, SURE, Continuation, Expansion, State, Thread, Trail
+from handrail.engine.threads import DOUBTED, SURE, Continuation, Expansion, State, Switch, Thread, Trail
 from handrail.engine.trie import Frontier, Piece
 from handrail.engine.walk import Walk
 from handrail.engine.work import WorkSpent, begin_call, spent
@@ -104,14 +104,16 @@ class Budget:
             self._costs[then, tag] = cost
         return cost
 
-    def cheapest(self, lexeme: Lexeme, then: Continuation) -> int:
-        best = UNBOUNDED
+    def can_finish(self, lexeme: Lexeme, then: Continuation, room: int) -> bool:
         for data, tag in lexeme.endings():
             cost = self.text_cost(data)
             if self.has_every_byte and isinstance(lexeme, Partial):  # a stand-in's margin is one of bytes
                 cost = max(cost, len(data))
-            best = min(best, cost + self.rest_cost(then, tag))
-        return best
+            if isinstance(then, Switch) and self.has_every_byte and cost + then.branch(tag).bound() <= room:
+                return True
+            if cost + self.rest_cost(then, tag) <= room:
+                return True
+        return False
 
     def stretch_cost(self, lexeme: Lexeme) -> int:
         """Tokens enough to end the lexeme, in any state that `takes_any` passes over."""
@@ -214,7 +216,7 @@ class _AffordableWalk(Walk):
     def keeps(self, state: Lexeme) -> bool:
         verdict = self._verdicts.get(state)
         if verdict is None:
-            verdict = self._verdicts[state] = self._budget.cheapest(state, self._then) <= self._room
+            verdict = self._verdicts[state] = self._budget.can_finish(state, self._then, self._room)
             self.has_refused = self.has_refused or not verdict
         return verdict
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from handrail.engine.cache import new_id
 from handrail.engine.groups import groups_of
@@ -16,8 +16,9 @@ from handrail.engine.words import Words, all_words
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Name(Lexeme):
-    """The rest of some names, spelled with one character for each byte. It ends with its index as tag."""
+    """The rest of some names, spelled with one character for each byte."""
 
     def __init__(self, names: Words, state_id: int) -> None:
         super().__init__(state_id, names.ends_here())
@@ -48,6 +49,11 @@ class _Name(Lexeme):
         return self.names.longest()
 
 
+def name_lexeme(names: list[bytes]) -> Lexeme:
+    """One of these sorted, distinct names. It ends with the name's index as its tag."""
+    return _Name(all_words([name.decode("latin-1") for name in names]), new_id())
+
+
 @final
 class DispatchPart(Group):
     """One of the names, and then its part. A name may have several, or begin another name."""
@@ -60,9 +66,7 @@ class DispatchPart(Group):
         names = sorted(by_name)
         super().__init__([by_name[name] for name in names])
         self.names = names
-        self._first = (
-            _Name(all_words([name.decode("latin-1") for name in names]), new_id()) if names else None
-        )
+        self._first = name_lexeme(names) if names else None
         self._after: dict[Continuation, Continuation] = {}
         self._size = -1
         self._bound = -1

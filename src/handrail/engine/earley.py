@@ -20,7 +20,7 @@ from handrail.engine.outlook import Outlook
 from handrail.engine.productions import COMPLETE, Productions
 from handrail.engine.stages import Stages
 from handrail.engine.summaries import Explorer, Stage, Staged
-from handrail.engine.threads import DONE, Continuation, Expansion, Part, Thread, too_much_work
+from handrail.engine.threads import DONE, Continuation, Expansion, Part, Switch, Thread, too_much_work
 from handrail.engine.trie import Exit
 from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
@@ -232,16 +232,20 @@ class EarleySet(Memoising):
             out.resume(self.chart.then, tag)
         for opening in self.chart.part.lexicon.openings(self.prediction, not_first, tag):
             if opening.groups & out.wanted:
-                out.threads.append(Thread(opening.lexeme, self.continuation(opening.symbol)))
+                out.threads.append(
+                    Thread(opening.lexeme, self.continuation(opening.symbol, opening.keywords))
+                )
 
-    def continuation(self, symbol: int) -> Continuation:
-        """What follows a terminal or skippable text."""
+    def continuation(self, symbol: int, keywords: tuple[int, ...]) -> Continuation:
+        """What follows a terminal, skippable text or one of the keywords."""
         found = self._continuations.get(symbol)
         if found is None:
+            if keywords:
+                found = _AfterKeyword(self, keywords)
+            else:
+                found = _Scanned(self, symbol) if symbol > 0 else _Skipped(self, symbol)
             self._remember()
-            found = self._continuations[symbol] = (
-                _Scanned(self, symbol) if symbol > 0 else _Skipped(self, symbol)
-            )
+            self._continuations[symbol] = found
         return found
 
     def onward(self, symbol: int, measures: bool) -> Stage:
@@ -397,6 +401,27 @@ class _Skipped(_InSet):
     def own_bound(self) -> int:
         part = self.source.chart.part
         return _with_margin(self.own_size(0) + part.lexicon.skip_margin(), part)
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _AfterKeyword(Switch):
+    def __init__(self, source: EarleySet, keywords: tuple[int, ...]) -> None:
+        super().__init__(source.chart.then)
+        self.source = source
+        self.keywords = keywords
+
+    def branch(self, tag: int) -> Continuation:
+        return self.source.continuation(self.keywords[tag], ())
+
+    def outlook(self) -> Outlook:
+        return self.source.chart.stages(False).outlooks[0]
+
+    def own_size(self, tag: int) -> int:
+        return self.source.size_after(self.keywords[tag])
+
+    def own_bound(self) -> int:
+        return max([self.source.size_after(keyword) for keyword in self.keywords])
 
 
 def _with_margin(size: int, part: GrammarPart) -> int:

@@ -6,8 +6,10 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
+from handrail.engine.analysis import only_text
 from handrail.engine.cache import charge, paired
 from handrail.engine.charset import ALL_CHARS, NO_CHARS, CharSet
+from handrail.engine.dispatch import name_lexeme
 from handrail.engine.expression import NOTHING, UNBOUNDED, Expression
 from handrail.engine.filters import Filter
 from handrail.engine.groups import WIDE_GROUPS, ascii_in, groups_touching
@@ -20,16 +22,21 @@ from handrail.engine.work import spend
 
 _DETOUR_BYTES: Final = 64  # skipped text may rule out the shortest terminal after it
 _NEARLY_ALL: Final = ALL_CHARS.size // 2
+_MANY_KEYWORDS: Final = 8
 _EXPLORED_STATES: Final = 64
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Opening:
-    """A terminal's lexeme; a negative `symbol` stands for skippable text."""
+    """A terminal's lexeme; a negative `symbol` stands for skippable text.
 
-    def __init__(self, symbol: int, lexeme: Lexeme) -> None:
+    One lexeme may read many keywords. It then ends with an index into `keywords`, and `symbol` is only a key.
+    """
+
+    def __init__(self, symbol: int, lexeme: Lexeme, keywords: tuple[int, ...] = ()) -> None:
         self.symbol = symbol
+        self.keywords = keywords
         self.lexeme = lexeme
         self.groups = lexeme.first_groups()
 
@@ -43,6 +50,8 @@ class Lexicon:
         self._languages = grammar.terminals | {
             -1 - number: text.language for number, text in enumerate(grammar.skippable)
         }
+        texts = {} if ban else {symbol: only_text(language) for symbol, language in grammar.terminals.items()}
+        self._keywords = {symbol: text for symbol, text in texts.items() if text}  # a ban needs the tags
         self._lexemes: dict[int, Lexeme | None] = {}
         self._openings: dict[int, list[Opening]] = {}
         self._skips: dict[int, list[int]] = {}
@@ -98,8 +107,24 @@ class Lexicon:
         if found is None:
             charge(200 + 100 * len(prediction.terminals))
             symbols = prediction.terminals + self.skips_before(list(prediction.expected))
-            found = self._openings[key] = self.open(symbols, not_first, tag)
+            keywords = {self._keywords[symbol]: symbol for symbol in symbols if symbol in self._keywords}
+            if len(keywords) < _MANY_KEYWORDS:
+                found = self.open(symbols, not_first, tag)
+            else:
+                merged = set(keywords.values())
+                found = self.open([symbol for symbol in symbols if symbol not in merged], not_first, tag)
+                found += self._open_together(keywords, not_first)
+            self._openings[key] = found
         return found
+
+    def _open_together(self, keywords: dict[str, int], not_first: CharSet) -> list[Opening]:
+        texts = sorted([text for text in keywords if not not_first.has(ord(text[0]))])
+        if not texts:
+            return []
+        lexeme = name_lexeme([text.encode() for text in texts])
+        return [
+            Opening(self.grammar.symbol_count + lexeme.id, lexeme, tuple([keywords[text] for text in texts]))
+        ]
 
     def skips_before(self, expected: list[int]) -> list[int]:
         """The skippable texts after which one of these symbols can still begin."""

@@ -12,7 +12,7 @@ from handrail.engine.machine import Machine
 from handrail.engine.scanner import Scanner, Union
 from handrail.engine.spelling import QUOTE
 from handrail.engine.summaries import Explorer, Staged
-from handrail.engine.threads import DOUBTED, SURE, Continuation, State, Thread, Trail, too_much_work
+from handrail.engine.threads import DOUBTED, SURE, Continuation, State, Switch, Thread, Trail, too_much_work
 from handrail.engine.trie import Exit, Frontier, Piece, distinct
 from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
@@ -139,6 +139,8 @@ class MaskBuilder:
         return True
 
     def _follow(self, way: Exit, then: Continuation, is_doubtful: bool, depth: int) -> None:
+        if isinstance(then, Switch):
+            way, then = Exit(0, way.frontier), then.branch(way.tag)
         frontier, tag = way.frontier, way.tag
         if not is_doubtful:
             if self._work >= _UNTRACKED_WORK and not self._is_new(frontier, then, tag):

@@ -136,6 +136,17 @@ class Fork(Continuation):
         return max([branch.bound() for branch in self.branches])
 
 
+@mypyc_attr(acyclic=True)
+class Switch(Continuation):
+    """Only passes on to another continuation, which the tag picks."""
+
+    def branch(self, tag: int) -> Continuation:
+        raise NotImplementedError
+
+    def resume(self, tag: int, out: Expansion) -> None:
+        out.resume(self.branch(tag), 0)
+
+
 class Part:
     """A compiled constraint, or a piece of one."""
 
