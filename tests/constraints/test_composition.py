@@ -134,7 +134,8 @@ def test_a_mismatch_says_where_and_what():
 
 @pytest.mark.parametrize("ending", ["a", "a" | hr.json_schema({"type": "null"})])
 def test_a_banned_word_may_end_a_longer_one_that_a_grammar_began(ending):
-    constraint = (hr.grammar('start: "(" start ")" | "x"') + ending) & hr.ban("a")
+    first = hr.grammar('start: "(" start ")" | "x"') | hr.json_schema({"type": "array"})
+    constraint = (first + ending) & hr.ban("a")
     assert constraint.matches("xa") and not constraint.matches("(x)a")
     assert ord("a") in allowed(after(constraint, "x"))
     with pytest.raises(hr.ConstraintError, match="no text meets"):

@@ -113,3 +113,12 @@ def test_the_way_that_a_mask_counted_on_is_found_again():
 def test_a_way_that_cannot_fit_is_not_written_out(constraint):
     options = allowed(constraint.matcher(VOCAB, max_tokens=16))
     assert ord("1") in options and ord("{") not in options
+
+
+@pytest.mark.parametrize("max_tokens", range(18, 24))
+def test_a_unique_item_may_leave_only_a_longer_kind_for_the_next(max_tokens):
+    vocab = hr.Vocabulary([bytes([byte]) for byte in range(256)] + [b""], eos_ids=[END])
+    schema = {"type": "array", "items": {"enum": [1, "ab" * 6]}, "minItems": 2, "uniqueItems": True}
+    matcher = hr.json_schema(schema, whitespace="compact").matcher(vocab, max_tokens=max_tokens + 1)
+    for byte in b"[1.00":
+        assert not matcher.advance(byte) or allowed(matcher, vocab)

@@ -36,6 +36,7 @@ CASES = [
     (hr.grammar('start: (/[a-z*=-]+/ | /\\d+/ | "(" start ")")+\n%ignore /\\s+/\n%ignore /;.*/'), "("),
     (hr.grammar('start: /\\w+/ (/[.’]/ start | /\\w+/ | /".*?"/)?\n%ignore " "'), "é"),
     (hr.grammar('start: /[a-z]{1,6}/ ("AS" | "(" start ")")*\n%ignore " "') + "!", ""),
+    (hr.grammar('start: x*\nx: /[a-z]/ | x+ "*" | "(" start ")"'), "ab" * 20),
     (hr.regex(r"(?s).{0,2}") + STRING, ""),
     (hr.ban([*WORDS, "退款", "c++"]), "退"),
     (hr.ban([*WORDS, "退款"], match="prefix"), "x"),

@@ -45,17 +45,17 @@ class Setting:
     """What a part is built for.
 
     `specials` are the named special tokens that the vocabulary has; None reads every name as plain text.
-    Under a `ban`, `runs_on` says that a word may carry on into the next part, and `follows` that
+    Under a `ban`, `runs_on` says that a word may carry on into the next part, and `runs_in` that
     one may carry on into this part.
     """
 
     specials: frozenset[str] | None
     ban: Filter | None = None
     runs_on: bool = False
-    follows: bool = False
+    runs_in: bool = False
 
     def regular(self, language: Expression) -> Part:
-        return RegularPart(language, self.ban, self.runs_on, self.follows)
+        return RegularPart(language, self.ban, self.runs_on, self.runs_in)
 
     def set_apart(self, part: Part) -> Part:
         """The part as one that no banned word runs into."""
@@ -77,6 +77,7 @@ class Constraint:
     _depth = 0
     _part_count = 1
     _begins_with_break = False  # no word runs on into it
+    _ends_with_break = False  # nor out of it
     _is_json = False
 
     def __init__(self, builder: Any, *arguments: Any, **options: Any) -> None:

@@ -146,6 +146,7 @@ class Sequence(Composite):
     def __init__(self, operands: list[Constraint]) -> None:
         super().__init__(sequence, operands)
         self._begins_with_break = operands[0]._begins_with_break
+        self._ends_with_break = operands[-1]._ends_with_break
         self._is_json = operands[0]._is_json
 
     @cached_property
@@ -167,8 +168,8 @@ class Sequence(Composite):
         members, runs_on = self._members, setting.runs_on
 
         def setting_at(index: int) -> Setting:
-            follows = not members[index - 1]._is_json if index else setting.follows
-            return replace(setting, runs_on=runs_on, follows=follows)
+            runs_in = not members[index - 1]._ends_with_break if index else setting.runs_in
+            return replace(setting, runs_on=runs_on, runs_in=runs_in)
 
         for index, member in reversed(list(enumerate(members))):
             language = member._language(setting.specials)
@@ -195,6 +196,7 @@ class OneOf(Composite):
     def __init__(self, operands: list[Constraint]) -> None:
         super().__init__(one_of, operands)
         self._begins_with_break = all(operand._begins_with_break for operand in operands)
+        self._ends_with_break = all(operand._ends_with_break for operand in operands)
         self._is_json = any(operand._is_json for operand in operands)
         self._holds_absorber: bool = any(
             operand._holds_absorber if isinstance(operand, OneOf) else operand._absorbs
@@ -228,6 +230,7 @@ class Repeated(Composite):
         self._low, self._high = low, UNBOUNDED if high is None else high
         self._is_optional = is_optional
         self._begins_with_break = low > 0 and member._begins_with_break
+        self._ends_with_break = low > 0 and member._ends_with_break
 
     def _splices(self, operand: Constraint) -> bool:
         return False
@@ -266,6 +269,7 @@ class AllOf(Composite):
         self._others = [member for member in members if not isinstance(member, Ban)]
         self._subject = (self._others or members)[0]
         self._begins_with_break, self._is_json = self._subject._begins_with_break, self._subject._is_json
+        self._ends_with_break = self._subject._ends_with_break
         if len(self._others) > 1:
             self._special_names = frozenset()  # an intersection reads markers as text
             for member in self._others:

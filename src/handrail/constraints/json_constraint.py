@@ -26,7 +26,7 @@ _WIDEST_INDENT = 16
 
 
 class JsonSchema(Constraint):
-    _begins_with_break = True
+    _begins_with_break = _ends_with_break = True
     _is_json = True
 
     def __init__(self, schema: Any, documents: Mapping[str, Any], options: dict[str, Any]) -> None:

@@ -69,7 +69,7 @@ def choice(options: Iterable[str]) -> Constraint:
 
 
 class Special(Constraint):
-    _begins_with_break = True
+    _begins_with_break = _ends_with_break = True
 
     def __init__(self, name: str) -> None:
         super().__init__(special, name)
@@ -110,7 +110,7 @@ class Marker(Constraint):
         super().__init__(marker, name)
         self._name = name
         self._special_names = frozenset([name])
-        self._begins_with_break = TAG.fullmatch(name) is not None
+        self._begins_with_break = self._ends_with_break = TAG.fullmatch(name) is not None
 
     def _language(self, specials: frozenset[str] | None) -> Expression | None:
         return literal(self._name) if _is_plain(self._name, specials) else None

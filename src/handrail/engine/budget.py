@@ -107,7 +107,8 @@ class Budget:
     def can_finish(self, lexeme: Lexeme, then: Continuation, room: int) -> bool:
         for data, tag in lexeme.endings():
             cost = self.text_cost(data)
-            if self.has_every_byte and isinstance(lexeme, Partial):  # a stand-in's margin is one of bytes
+            if self.has_every_byte and isinstance(lexeme, Partial):
+                # A stand-in's margin may go in after this character, and split a token that held both.
                 cost = max(cost, len(data))
             if isinstance(then, Switch) and self.has_every_byte and cost + then.branch(tag).bound() <= room:
                 return True
@@ -308,7 +309,7 @@ class BudgetedMaskBuilder(MaskBuilder):
         following = (
             None
             if self._budget.is_weary()
-            else self.machine.follow(self.trail, self.scanner.spellings[token])
+            else self.machine.proceed(self.trail, self.scanner.spellings[token])
         )
         witness = None if following is None else self._budget.witness(following)
         return witness is not None and len(witness) <= self._room

@@ -58,7 +58,7 @@ def _detours(state: State) -> list[Way]:
 
 def along(machine: Machine, trail: Trail, thread: Thread, data: bytes) -> Trail | None:
     """Read the bytes on this thread alone, after an empty stretch whose state is that thread."""
-    return machine.follow(Trail(trail, b"", State((thread,), False)), data)
+    return machine.proceed(Trail(trail, b"", State((thread,), False)), data)
 
 
 def _take(machine: Machine, trail: Trail, way: Way) -> Trail | None:
@@ -141,8 +141,7 @@ def _join(machine: Machine, ways: list[Way], rest: Completion, known: Known | No
 
 
 def _margin(way: Way) -> int:
-    return (
-        max(way.thread.lexeme.longest_ending() - LONGEST_CHARACTER, 0) + 2
-        if way.thread.then.reads_text
-        else 0
-    )
+    lexeme, then = way.thread.lexeme, way.thread.then
+    if not then.reads_text:
+        return 0
+    return max(lexeme.longest_ending(), then.rival_ending(), LONGEST_CHARACTER) - LONGEST_CHARACTER + 2

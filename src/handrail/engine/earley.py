@@ -329,6 +329,8 @@ class _Onward(Stage):
     def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
         exits: list[Exit] = []
         for index in range(len(self._items)):
+            if explorer.has_given_up:
+                break
             item = self._items[index]
             size = item.origin.size_after(item.head) if self._measures else 0
             for way in explorer.through(self._rests[index], at, size):

@@ -89,13 +89,13 @@ class Machine:
 
     def consume(self, trail: Trail, data: bytes) -> Trail | None:
         """The trail after these bytes, or None if they break the constraint. Each byte is a call."""
-        return self._follow(trail, data, True)
+        return self._after(trail, data, True)
 
-    def follow(self, trail: Trail, data: bytes) -> Trail | None:
+    def proceed(self, trail: Trail, data: bytes) -> Trail | None:
         """As `consume`, within the work of a call under way."""
-        return self._follow(trail, data, False)
+        return self._after(trail, data, False)
 
-    def _follow(self, trail: Trail, data: bytes, begins_calls: bool) -> Trail | None:
+    def _after(self, trail: Trail, data: bytes, begins_calls: bool) -> Trail | None:
         state = trail.state
         successors = state.successors
         following = None if successors is None else successors.get(data)

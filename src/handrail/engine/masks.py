@@ -65,7 +65,7 @@ class MaskBuilder:
 
     def confirms(self, token: int) -> bool:
         spend(_TRIAL_WORK)
-        return self.machine.follow(self.trail, self.scanner.spellings[token]) is not None
+        return self.machine.proceed(self.trail, self.scanner.spellings[token]) is not None
 
     def affords(self, size: int, then: Continuation) -> bool:
         """Whether tokens can be taken unseen, if this many bytes after any of them lead to `then`."""
@@ -128,8 +128,10 @@ class MaskBuilder:
         explorer = self._explorer
         if explorer is None:
             explorer = self._explorer = Explorer(self.scanner, self.needed_room >= 0)
+        if explorer.has_given_up:
+            return False
         summary = explorer.summary_of(then.stage(explorer.measures), way)
-        if not self.affords(summary.needed, parent):
+        if explorer.has_given_up or not self.affords(summary.needed, parent):
             return False
         self._pieces.extend(summary.pieces)
         if summary.can_end_at_once:

@@ -188,7 +188,7 @@ class Matcher:
             if len(mask) == 0 or not has_token(mask, token_id):
                 return False
         begin_call()
-        following = self._machine.follow(trail, data)
+        following = self._machine.proceed(trail, data)
         if following is None or (is_end and not following.state.is_complete):
             return False
         if is_end:  # the constraint itself closes with this end token

@@ -5,6 +5,8 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from handrail.engine.cache import charge, new_id
 from handrail.engine.charset import CharSet
 from handrail.engine.expression import UNBOUNDED, Expression
@@ -121,6 +123,7 @@ class Productions:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Spread:
     """What reading one symbol does among predicted items: the `symbols` that it completes, itself
     included, and the `dots` that it moves others to."""
@@ -131,6 +134,7 @@ class Spread:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Prediction:
     """The items that begin wherever these symbols are expected, as the dots `waiting` before each symbol."""
 
@@ -143,6 +147,8 @@ class Prediction:
         self._goals: dict[int, set[int]] = {}
         pending, seen = list(expected), set(expected)
         for head in pending:
+            if not grammar.first_dots[head]:
+                continue
             dots: dict[int, None] = {}
             for first in grammar.first_dots[head]:
                 grammar.enter(first, dots)
@@ -174,7 +180,9 @@ class Prediction:
         found = self._goals.get(read)
         if found is None:
             found = self._goals[read] = {
-                goal for goal in self.expected if goal == read or read in grammar.prediction_of(goal).waiting
+                goal
+                for goal in self.expected
+                if goal == read or (grammar.first_dots[goal] and read in grammar.prediction_of(goal).waiting)
             }
         return found
 

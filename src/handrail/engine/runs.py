@@ -36,7 +36,8 @@ def _weight(members: CharSet) -> int:
 class Stretch:
     """Every string of up to `length` of these characters is live, and ends in one of `states`.
 
-    If `is_exact`, no longer one is live. Unless it `lists_all`, it ends in a union with one of `states`.
+    If `is_exact`, no longer one is live. If not `lists_all`, the true states are left out, and each
+    has all the matches of the one listed.
     """
 
     def __init__(self, members: CharSet, length: int, is_exact: bool, states: tuple[Expression, ...]) -> None:

@@ -19,20 +19,20 @@ from handrail.engine.trie import spell_special
 
 @final
 class RegularPart(Part):
-    """Under a `ban`, a word may go on into the next part (`runs_on`), or into this one (`follows`)."""
+    """Under a `ban`, a word may go on into the next part (`runs_on`), or into this one (`runs_in`)."""
 
     def __init__(
-        self, language: Expression, ban: Filter | None = None, runs_on: bool = False, follows: bool = False
+        self, language: Expression, ban: Filter | None = None, runs_on: bool = False, runs_in: bool = False
     ) -> None:
         super().__init__()
         self.language = language
         self.ban = ban
         self.runs_on = runs_on and ban is not None
-        self.follows = follows
+        self.runs_in = runs_in
 
     def _any_lexeme(self) -> Lexeme | None:
         found = self.lexeme(0)
-        return self.lexeme(self.ban.tag_in_word()) if found is None and self.follows and self.ban else found
+        return self.lexeme(self.ban.tag_in_word()) if found is None and self.runs_in and self.ban else found
 
     def lexeme(self, tag: int) -> Lexeme | None:
         return text_lexeme(

@@ -68,6 +68,8 @@ class Stages:
         key = dot * self.grammar.symbol_count + read
         found = self._tails.get(key)
         if found is None:
+            if read in self.grammar.terminals and self.grammar.symbol_at[dot] == read:
+                return self.rest(dot + 1)
             inside = self.inside(self.grammar.symbol_at[dot], read)
             found = self._tails[key] = _Tail(inside, self.rest(dot + 1), self.rests[dot + 1])
         return found
@@ -104,9 +106,11 @@ class _Opener(Stage):
 @final
 class _Whole(_Opener):
     def __init__(self, stages: Stages, symbol: int, not_first: CharSet) -> None:
-        super().__init__(stages, stages.grammar.prediction_of(symbol).terminals, not_first, 0, False)
+        is_terminal = symbol in stages.grammar.terminals
+        terminals = [symbol] if is_terminal else stages.grammar.prediction_of(symbol).terminals
+        super().__init__(stages, terminals, not_first, 0, False)
         self.symbol = symbol
-        self.is_kept = symbol not in stages.grammar.terminals  # the scanner keeps a terminal's scan
+        self.is_kept = not is_terminal  # the scanner keeps a terminal's scan
 
     def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
         stages = self.stages

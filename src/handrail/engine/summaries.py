@@ -20,6 +20,7 @@ from handrail.limits import STEP_WORK
 
 _RECURSION: Final = 100
 _MERGED_TOKENS: Final = 256  # smaller pieces are copied into one, and larger ones shared
+_CONTEXT_WORK: Final = 200_000  # pieces listed in one mask
 _STEP_WORK: Final = 30
 _SUMMARY_WORK: Final = 400
 _NO_EXITS: Final[tuple[Exit, ...]] = ()
@@ -34,7 +35,9 @@ class Stage:
         self.groups = groups
         self.can_end_at_once = can_end_at_once
         self.is_kept = True
-        self.is_context = False  # it is one of endlessly many, so it only lists the pieces of other stages
+        # A context is one of endlessly many. It only lists the pieces of other stages, and leaves it to each
+        # summary to say whether it can end at once.
+        self.is_context = False
 
     def explore(self, at: Exit, rest: int, explorer: Explorer) -> list[Exit]:
         """Have the explorer take the tokens that stay inside, and give where the others run on past the end.
@@ -105,7 +108,10 @@ _NOTHING: Final = Summary((), (), (), 0)
 @final
 @mypyc_attr(acyclic=True)
 class Explorer:
-    """Gathers the tokens of stages. If it `measures`, `needed` bytes finish the text after any of them."""
+    """Gathers the tokens of stages. If it `measures`, `needed` bytes finish the text after any of them.
+
+    It `has_given_up`, and its last summary is void, once ambiguity makes threads quicker than contexts.
+    """
 
     def __init__(self, scanner: Scanner, measures: bool) -> None:
         self.scanner = scanner
@@ -116,6 +122,8 @@ class Explorer:
         self._depth = 0
         self._work = 0
         self._steps = 0  # not yet spent
+        self._context_work = 0
+        self.has_given_up = False
         self._too_deep: tuple[Stage, Exit] | None = None
 
     def summary_of(self, stage: Stage, at: Exit) -> Summary:
@@ -136,7 +144,7 @@ class Explorer:
     def through(self, stage: Stage, at: Exit, rest: int) -> tuple[Exit, ...]:
         """Take the tokens that stay inside the stage, and give its exits."""
         self._steps += 1
-        if stage.groups & at.frontier.groups == 0 or self._too_deep is not None:
+        if stage.groups & at.frontier.groups == 0 or self._is_unwinding():
             return (at,) if stage.can_end_at_once else _NO_EXITS
         if not stage.is_kept:
             return tuple(stage.explore(at, rest, self))
@@ -146,11 +154,16 @@ class Explorer:
             self.needed = max(self.needed, summary.needed + rest)
         return (at,) + summary.exits if stage.can_end_at_once or summary.can_end_at_once else summary.exits
 
+    def _is_unwinding(self) -> bool:
+        return self._too_deep is not None or self.has_given_up
+
     def _summarise_deepest_first(self, stage: Stage, at: Exit) -> Summary:
         """A long token nests stages too deeply for the stack, so an attempt that gets there is put off."""
         pending = [(stage, at)]
         while True:
             summary = self._summarise(pending[-1][0], pending[-1][1])
+            if self.has_given_up:
+                return _NOTHING
             if self._too_deep is not None:
                 pending.append(self._too_deep)
                 self._too_deep = None
@@ -179,7 +192,7 @@ class Explorer:
         else:
             summary = self._gathered(first_piece, first_part, _beyond(at, exits))
         self.needed = needed
-        if self._too_deep is None:
+        if not self._is_unwinding():
             self.scanner.charge(250 + 8 * (len(summary.pieces) + len(summary.parts) + len(summary.exits)))
             frontier = at.frontier
             if frontier.summaries is None:
@@ -189,9 +202,14 @@ class Explorer:
 
     def _listed(self, first_part: int, exits: tuple[Exit, ...]) -> Summary:
         pieces: list[Piece] = []
+        if self._is_unwinding():
+            del self._parts[first_part:]
+        self._context_work += 10 * (len(self._parts) - first_part)
         while len(self._parts) > first_part:
             pieces.extend(self._parts.pop().merged(self.scanner))
         spend(5 * len(pieces))
+        self._context_work += len(pieces) + 50
+        self.has_given_up = self._context_work > _CONTEXT_WORK
         summary = Summary(tuple(distinct(pieces)), (), exits, self.needed)
         summary._merged = summary.pieces
         return summary

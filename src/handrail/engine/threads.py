@@ -64,6 +64,10 @@ class Continuation:
         """A quick bound on the bytes of that way, whatever the tag."""
         return self.own_size(0)
 
+    def rival_ending(self) -> int:
+        """If it `reads_text`: the longest ending of a lexeme that may have to take the place of its own."""
+        return 0
+
     def shortcut(self, tag: int) -> tuple[int, Continuation] | None:
         """Where many tags go on alike: a number of bytes, and the continuation whose way then follows."""
         return None

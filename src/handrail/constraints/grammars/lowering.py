@@ -19,7 +19,6 @@ from handrail.engine.charset import char_range
 from handrail.engine.expression import UNBOUNDED, Expression
 from handrail.engine.operators import concat, either, repeat, sequence
 from handrail.engine.productions import Production, Productions, Skippable
-from handrail.engine.words import any_of
 
 _INLINED_DEPTH: Final = 40  # deeper rules stay rules, so that automata never recurse far
 _WORDY_OPTIONS: Final = 8
@@ -47,7 +46,7 @@ def regular_language(term: Term, known: dict[str, Expression], can_join: bool) -
     if isinstance(term, Terminal):
         return term.language
     if isinstance(term, Word):
-        return any_of([term.text])
+        return term.language()
     if isinstance(term, Reference):
         return known.get(term.name)
     if not (can_join or isinstance(term, Options)):

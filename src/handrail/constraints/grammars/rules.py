@@ -32,6 +32,7 @@ class Term:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Terminal(Term):
     def __init__(self, language: Expression) -> None:
         self.language = language
@@ -40,19 +41,27 @@ class Terminal(Term):
 @final
 @mypyc_attr(acyclic=True)
 class Word(Term):
-    """Literal text. It has no language of its own yet, as it may be one of a long list."""
+    """Literal text. Its language waits until it is needed, as it may be one of a long list."""
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._language: Expression | None = None
+
+    def language(self) -> Expression:
+        if self._language is None:
+            self._language = any_of([self.text])
+        return self._language
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Reference(Term):
     def __init__(self, name: str) -> None:
         self.name = name
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Series(Term):
     def __init__(self, terms: list[Term]) -> None:
         self.terms = terms
@@ -62,6 +71,7 @@ class Series(Term):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Options(Term):
     def __init__(self, terms: list[Term]) -> None:
         self.terms = terms
@@ -71,6 +81,7 @@ class Options(Term):
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Repetition(Term):
     def __init__(self, term: Term, low: int, high: int) -> None:
         self.term = term

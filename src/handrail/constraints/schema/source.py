@@ -50,11 +50,11 @@ class Source:
         self.documents: dict[str, Any] = holder[1]
 
     def _own(self, value: object, container: object, key: object, below: list[Any]) -> object:
-        is_joint = self.depth % JOINT_SPACING == JOINT_SPACING - 1
+        has_joints = self.depth % JOINT_SPACING == JOINT_SPACING - 1
         if isinstance(value, dict):
-            below.append(JointDict(value) if is_joint else dict(value))
+            below.append(JointDict(value) if has_joints else dict(value))
         elif isinstance(value, list | tuple):
-            below.append(JointList(value) if is_joint else list(value))
+            below.append(JointList(value) if has_joints else list(value))
         elif value is None or _is_usable_number(value):
             if value is True and key == "$recursiveAnchor":
                 self.dynamic_anchors.append("")

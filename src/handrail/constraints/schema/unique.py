@@ -11,7 +11,7 @@ from handrail.constraints.schema.number_spelling import decimal_text, spell_valu
 from handrail.constraints.schema.numbers import exact
 from handrail.constraints.schema.object_writer import decode_string
 from handrail.constraints.schema.policy import QUOTE_MARK
-from handrail.constraints.schema.scalars import CONSTANT_LEXEMES, CONSTANT_NAMES
+from handrail.constraints.schema.scalars import CONSTANT_LEXEMES, CONSTANT_NAMES, Scalars
 from handrail.constraints.schema.validate import read_value
 from handrail.constraints.schema.values import canonical
 from handrail.constraints.schema.writer import Choices
@@ -67,28 +67,28 @@ def begin_unseen(choices: Choices, after: Recorder, item_count: int, depth: int,
     if scalars.numbers is not NOTHING:
         number = text_lexeme(both([scalars.numbers, NO_EXPONENT] + seen.unused_numbers))
         if number is not None:
-            out.emit(number, _Number(after, out.offset()))
+            out.emit(number, _Number(after, out.offset(), scalars))
     language = quoted_lexeme(scalars.strings())
     body = None if language is None else unlisted(language, seen.strings)
     if body is not None:
-        opened = _OpenedString(after, body, is_open(scalars.strings()))
+        opened = _OpenedString(after, body, scalars)
         opened.reads_text = seen.is_blind and count_up_to(scalars.strings(), item_count + 1) <= item_count
         out.emit(QUOTE_MARK, opened)
     if choices.containers:
-        choices.begin_containers(_Container(after, out.offset()), depth, out)
+        choices.begin_containers(_Container(after, out.offset(), scalars), depth, out)
 
 
 @final
 @mypyc_attr(acyclic=True)
 class _OpenedString(Continuation):
-    def __init__(self, after: Recorder, body: Lexeme, is_endless: bool) -> None:
+    def __init__(self, after: Recorder, body: Lexeme, scalars: Scalars) -> None:
         super().__init__(after)
         self.after = after
         self.body = body
-        self._is_endless = is_endless
+        self.scalars = scalars
 
     def resume(self, tag: int, out: Expansion) -> None:
-        out.emit(self.body, _String(self.after, out.offset(), self._is_endless))
+        out.emit(self.body, _String(self.after, out.offset(), self.scalars))
 
     def own_size(self, tag: int) -> int:
         return len(self.body.endings()[0][0])
@@ -101,12 +101,17 @@ class _OpenedString(Continuation):
 class _Item(Continuation):
     """After an item that began at `start`."""
 
-    def __init__(self, after: Recorder, start: int) -> None:
+    def __init__(self, after: Recorder, start: int, scalars: Scalars) -> None:
         super().__init__(after)
         self.reads_text = after.seen.is_blind
         self.after = after
         self.start = start
+        self.scalars = scalars
         self._last: tuple[bytes | None, Continuation | None] = (b"", None)  # many tokens end an item alike
+
+    def rival_ending(self) -> int:
+        lexemes = self.scalars.bare + ([] if self.scalars.quoted is None else [self.scalars.quoted])
+        return max([lexeme.longest_ending() for lexeme in lexemes] + [0])
 
     def record(self, text: bytes, seen: Seen) -> bool:
         """Add the item to `seen`, unless it is there already."""
@@ -138,12 +143,8 @@ class _Number(_Item):
 @final
 @mypyc_attr(acyclic=True)
 class _String(_Item):
-    def __init__(self, after: Recorder, start: int, is_endless: bool) -> None:
-        super().__init__(after, start)
-        self._is_endless = is_endless
-
     def doubt(self, text: Trail) -> int:
-        return DOUBTED_IF_CLOSED if self._is_endless else DOUBTED
+        return DOUBTED_IF_CLOSED if is_open(self.scalars.strings()) else DOUBTED
 
     def record(self, text: bytes, seen: Seen) -> bool:
         seen.strings = with_word(seen.strings, decode_string(text))
@@ -153,8 +154,8 @@ class _String(_Item):
 @final
 @mypyc_attr(acyclic=True)
 class _Container(_Item):
-    def __init__(self, after: Recorder, start: int) -> None:
-        super().__init__(after, start)
+    def __init__(self, after: Recorder, start: int, scalars: Scalars) -> None:
+        super().__init__(after, start, scalars)
         self.reads_text = after.seen.is_blind or bool(after.seen.containers)
 
     def record(self, text: bytes, seen: Seen) -> bool:
