@@ -17,7 +17,8 @@ from handrail.engine.bitmasks import (
     set_token,
     set_tokens,
 )
-from handrail.engine.budget import Budget, BudgetedMaskBuilder
+from handrail.engine.budget import Budget
+from handrail.engine.budget_masks import BudgetedMaskBuilder
 from handrail.engine.completion import complete
 from handrail.engine.expected import describe_next
 from handrail.engine.machine import Machine
