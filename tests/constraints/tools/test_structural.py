@@ -134,6 +134,9 @@ def test_with_a_ban():
     [
         ({"type": "any_tokens"}, "#/format/type: 'any_tokens' is not supported"),
         ({"type": "token", "token": 7}, "#/format/token: must be a token's name"),
+        (tag({"token": "\ud800"}, ANY, "b"), "#/format/begin/token: it must be valid Unicode"),
+        (tag("a", ANY, {"type": "regex", "token": "b"}), "#/format/end/type: must be 'token'"),
+        (tag("a", ANY, {"token": "b", "max": 1}), "#/format/end/max: is not supported"),
         ({"type": "star", "content": JSON | {"style": "gemma"}}, "#/format/content/style: 'gemma'"),
         (tag("a", JSON | {"json_schema": {"type": "int"}}, "b"), "#/format/content/json_schema/type: "),
         (ANY | {"min_chars": 1}, "#/format/min_chars: is not supported"),

@@ -61,7 +61,7 @@ class _Fields:
             value = self.fail(key, "is missing") if default is _REQUIRED else default
         elif kind is not object and type(value) is not kind:
             self.fail(key, f"must be {_TYPE_NAMES[kind]}")
-        elif kind is str and not value.isascii():
+        elif isinstance(value, str) and not value.isascii():
             with self.at(key):
                 strings(value, "it")
         taken: T = value
@@ -180,7 +180,12 @@ def _edge(fields: _Fields, key: str) -> list[str]:
     """The texts that a tag's `begin` or `end` may be."""
     given: Any = fields.take(key, object)
     if isinstance(given, Mapping):
-        return [_token_name(fields.inside(given, key))]
+        token = fields.inside(given, key)
+        if token.take("type", str, "token") != "token":
+            token.fail("type", "must be 'token'")
+        name = _token_name(token)
+        token.finish()
+        return [name]
     if isinstance(given, list) and (key == "begin" or not given):
         fields.fail(key, "must be a string" if given else "cannot be empty")
     with fields.at(key):
