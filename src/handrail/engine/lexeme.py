@@ -87,6 +87,10 @@ class Lexeme:
         """A more widely shared state that no token from this frontier can tell from this one."""
         return self
 
+    def parts(self) -> list[Lexeme] | None:
+        """More widely shared states, with tags of their own, that between them take what this one does."""
+        return None
+
     def budget_stand_in(self, trie: Trie, frontier: Frontier) -> tuple[Lexeme, int]:
         """A stand-in whose endings, after any token, are at most this many bytes shorter."""
         return self, 0

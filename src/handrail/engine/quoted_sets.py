@@ -9,6 +9,7 @@ from librt.vecs import append, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.analysis import count_up_to, example, is_open
+from handrail.engine.cache import new_id
 from handrail.engine.expression import Expression
 from handrail.engine.filters import without_under_ban
 from handrail.engine.groups import ALL_GROUPS, GROUP, groups_of
@@ -26,8 +27,10 @@ from handrail.engine.spelling import (
 from handrail.engine.text import LONGEST_CHARACTER, CharLexeme, Partial, Text, quoted_lexeme
 from handrail.engine.trie import Frontier, Trie
 from handrail.engine.words import Words, code_at, first_from, one_of
+from handrail.engine.work import spend
 
 EVERY_WORD: Final = -1
+BLOCK: Final = 60  # words whose mask is a machine integer, and that are quick to walk
 _DELETE: Final = 0x7F
 _PLAIN_CHARACTERS: Final = 93  # ASCII that is printable and needs no escape
 _SLASH: Final = 0x2F  # it stands for itself, and has a short escape too
@@ -64,6 +67,8 @@ class Listed(CharLexeme):
         self.depth = depth
         self.allowed = allowed
         self.is_tagged = is_tagged
+        self.blocks: tuple[Listed, ...] | None = None  # at depth 0; between them they offer these words
+        self._part_ids: dict[int, int] | None = None
         self._longest_ending = -1
 
     def _allowed_in(self, start: i64, stop: i64) -> int:
@@ -89,9 +94,28 @@ class Listed(CharLexeme):
             return None
         stop = first_from(self.words, start + 1, self.stop, self.depth, code + 1)
         allowed = self._allowed_in(start, stop)
-        return (
-            Listed(self.words, start, stop, self.depth + 1, allowed, self.is_tagged, 0) if allowed else None
-        )
+        if not allowed:
+            return None
+        following = Listed(self.words, start, stop, self.depth + 1, allowed, self.is_tagged, 0)
+        if stop - start > BLOCK:
+            following.blocks = self.blocks
+        return following
+
+    def parts(self) -> list[Lexeme] | None:
+        if self.blocks is None:
+            return None
+        found: list[Lexeme] = []
+        for block in self.blocks:
+            start, stop = max(block.start, self.start), min(block.stop, self.stop)
+            if block._allowed_in(start, stop):
+                found.append(block._part(start, stop, self.depth) if self.depth else block)
+        return found
+
+    def _part(self, start: i64, stop: i64, depth: i64) -> Listed:
+        """A later state of this block, under an id that stays, so that its scan is kept."""
+        ids = self._part_ids = self._part_ids or {}
+        part_id = ids.setdefault(depth * BLOCK + start - self.start, new_id()) if self.id else 0
+        return Listed(self.words, start, stop, depth, self._allowed_in(start, stop), self.is_tagged, part_id)
 
     def _next_codes(self, low: i64, high: i64, is_escaped: bool, most: int) -> list[int]:
         codes: list[int] = []
@@ -139,8 +163,11 @@ class Listed(CharLexeme):
 
     def longest_ending(self) -> int:
         if self._longest_ending < 0:
-            sizes = [len(spell(self.words[index], True)) for index in range(self.start, self.stop)]
-            self._longest_ending = max(sizes) + LONGEST_CHARACTER
+            if self.blocks is None:
+                sizes = [len(spell(self.words[index], True)) for index in range(self.start, self.stop)]
+                self._longest_ending = max(sizes) + LONGEST_CHARACTER
+            else:
+                self._longest_ending = max([block.longest_ending() for block in self.blocks])
         return self._longest_ending
 
 
@@ -317,6 +344,7 @@ class Unlisted(CharLexeme):
         text = example(self.inner.expression)
         suffixes = self._suffixes()
         if text in suffixes:
+            spend(100 * len(suffixes))
             text = example(without_under_ban(self.inner.expression, one_of(suffixes)))
         return [(spell(text, True) + b'"', 0)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final, final
 
-from librt.vecs import append, vec
+from librt.vecs import append, extend, vec
 from mypy_extensions import i32, i64, mypyc_attr
 
 from handrail.engine.bitmasks import (
@@ -18,6 +18,7 @@ from handrail.engine.bitmasks import (
     set_ranks,
     set_tokens,
     sorted_distinct,
+    tokens_in,
     zeros,
 )
 from handrail.engine.cache import new_id, paired
@@ -133,16 +134,29 @@ class Scanner:
     def scan(self, frontier: Frontier, lexeme: Lexeme, outlook: Outlook) -> Piece:
         lexeme = lexeme.stand_in(self.trie, frontier, outlook.first != 0)
         if lexeme.id == 0:
-            return self.walk(frontier, lexeme, Walk(self.trie, outlook), None)
+            return self._scan_anew(frontier, lexeme, outlook)
         key = paired(lexeme.id, outlook.id)
         piece = frontier.pieces.get(key)
         if piece is None:
-            piece = self.walk(frontier, lexeme, Walk(self.trie, outlook), self._run(frontier, lexeme))
+            piece = self._scan_anew(frontier, lexeme, outlook)
             self.charge(250 + 8 * len(piece.sparse))
             if not piece.is_empty:
                 piece.id = new_id()
             frontier.pieces[key] = piece
         return piece
+
+    def _scan_anew(self, frontier: Frontier, lexeme: Lexeme, outlook: Outlook) -> Piece:
+        parts = lexeme.parts() if frontier.is_root else None
+        if parts is None:
+            run = self._run(frontier, lexeme) if lexeme.id else None
+            return self.walk(frontier, lexeme, Walk(self.trie, outlook), run)
+        tokens = vec[i32]()
+        exits: list[Exit] = []
+        for part in parts:
+            piece = self.scan(frontier, part, outlook)
+            tokens = extend(extend(tokens, piece.sparse), tokens_in(piece.dense))
+            exits += piece.exits
+        return Piece(NO_TOKENS, tokens, tuple(exits))
 
     def _run(self, frontier: Frontier, lexeme: Lexeme) -> Run | None:
         """A run pays only where most tokens are at stake."""

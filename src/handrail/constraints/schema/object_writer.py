@@ -12,17 +12,16 @@ from handrail.constraints.schema.object_plans import ObjectPlan, Tally, indices
 from handrail.constraints.schema.policy import Punctuation
 from handrail.constraints.schema.writer import Container, ValueStart, Writer
 from handrail.engine.analysis import is_open
-from handrail.engine.cache import EMPTY_LIST, new_id
+from handrail.engine.cache import EMPTY_LIST
 from handrail.engine.expression import UNBOUNDED
-from handrail.engine.lexeme import Lexeme
-from handrail.engine.quoted_sets import EVERY_WORD, Listed, unlisted
+from handrail.engine.quoted_sets import Listed, unlisted
+from handrail.engine.shelves import Shelves
 from handrail.engine.spelling import spell
 from handrail.engine.text import quoted_lexeme
 from handrail.engine.threads import Continuation, Expansion
 from handrail.engine.words import Words, with_word
 
-_BLOCK: Final = 60  # keys in one lexeme: writing one key changes one block, and the rest keep their scans
-_WHOLE_BLOCK: Final = (1 << _BLOCK) - 1
+_FEW_KEYS: Final = 60
 _MEMO_ENTRIES: Final = 1024
 
 
@@ -41,7 +40,7 @@ class Offer:
         self.names = names
         self.regions = regions
         self.can_close = can_close
-        self.lexemes: tuple[Lexeme, ...] | None = None
+        self.lexemes: tuple[Listed, ...] | None = None
 
 
 @final
@@ -58,8 +57,7 @@ class ObjectWriter(Container):
         self._chain_masks: list[int] = EMPTY_LIST
         self._counts_matter = True
         self._offers: dict[object, Offer] = {}
-        self._blocks: dict[int, Lexeme] = {}
-        self._latest: tuple[int, list[Lexeme | None]] = (0, EMPTY_LIST)  # the names last offered, by block
+        self._shelves = Shelves(plan.names)
         self._member_bound = -1
         self._bound = -1
 
@@ -135,32 +133,10 @@ class ObjectWriter(Container):
             self.plan.after_other(tally, number), region.node, region.witnesses, self.writer.prover
         )
 
-    def name_lexemes(self, offer: Offer) -> tuple[Lexeme, ...]:
+    def name_lexemes(self, offer: Offer) -> tuple[Listed, ...]:
         if offer.lexemes is None:
-            latest, blocks = self._latest
-            blocks = blocks.copy() or [None] * (len(self.plan.names) // _BLOCK + 1)
-            changed = latest ^ offer.names
-            while changed:
-                start = (changed.bit_length() - 1) // _BLOCK * _BLOCK
-                blocks[start // _BLOCK] = self._block(start, offer.names >> start & _WHOLE_BLOCK)
-                changed ^= changed >> start << start
-            self._latest = (offer.names, blocks)
-            offer.lexemes = tuple([lexeme for lexeme in blocks if lexeme is not None])
+            offer.lexemes = self._shelves.offering(offer.names)
         return offer.lexemes
-
-    def _block(self, start: int, allowed: int) -> Lexeme | None:
-        names = self.plan.names
-        if allowed & (allowed - 1) == 0:
-            index = start + allowed.bit_length() - 1
-            return Listed(names, index, index + 1, 0, EVERY_WORD, True, 0) if allowed else None
-        key = start << _BLOCK | allowed
-        lexeme = self._blocks.get(key)
-        if lexeme is None:
-            if len(self._blocks) > _MEMO_ENTRIES:
-                self._blocks = {}
-            lexeme = Listed(names, start, min(start + _BLOCK, len(names)), 0, allowed, True, new_id())
-            self._blocks[key] = lexeme
-        return lexeme
 
     def member_nodes(self) -> list[Node]:
         found = self.plan.nodes + [region.node for region in self.plan.regions()]
@@ -275,7 +251,7 @@ class Members(Continuation):
 
     def bound_with(self, extra: int) -> int:
         owner = self.owner
-        is_quick = owner.is_simple and len(owner.plan.rule.required) <= _BLOCK
+        is_quick = owner.is_simple and len(owner.plan.rule.required) <= _FEW_KEYS
         return owner.writer.policy.stretched(
             extra + (self.own_size(0) if is_quick else owner.bound()), self.depth
         )
