@@ -146,7 +146,7 @@ class Scanner:
         return piece
 
     def _scan_anew(self, frontier: Frontier, lexeme: Lexeme, outlook: Outlook) -> Piece:
-        parts = lexeme.parts() if frontier.is_root else None
+        parts = lexeme.parts()
         if parts is None:
             run = self._run(frontier, lexeme) if lexeme.id else None
             return self.walk(frontier, lexeme, Walk(self.trie, outlook), run)
