@@ -31,6 +31,18 @@ def test_a_distant_limit_changes_no_mask():
         assert allowed(matcher) == allowed(matcher.without_budget()) and not matcher.is_budget_binding
 
 
+@pytest.mark.parametrize("start", ["", "c"])
+def test_a_way_of_ten_million_bytes_is_ruled_out(start):
+    matcher = hr.regex(f"b|{start}[a c-z]{{9999990}}").matcher(VOCAB, max_tokens=16)
+    assert allowed(matcher) == [ord("b")]
+
+
+def test_a_long_way_is_offered_if_its_tokens_fit():
+    constraint = hr.regex("b|ca{12000}")  # the longest run of a that is a token has six
+    assert ord("c") in allowed(constraint.matcher(VOCAB, max_tokens=2_020))
+    assert ord("c") not in allowed(constraint.matcher(VOCAB, max_tokens=2_001))
+
+
 def test_a_unique_list_can_go_on_while_there_is_room():
     matcher = after(hr.json_schema(ROOMS), '["hall', max_tokens=20)
     assert VOCAB.tokens.index(b'","') in allowed(matcher)

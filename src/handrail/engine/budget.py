@@ -25,6 +25,7 @@ _OVERESTIMATE: Final = 1_000  # a size this many times what can fit is not worth
 _LONG_TOKEN: Final = 16  # bytes; a way that needs longer tokens throughout is left to the witness
 _SHORTCUT_BYTES: Final = 8  # few enough to count as a token each
 _MEMO_ENTRIES: Final = 20_000
+_CHUNK_BYTES: Final = 4_096
 
 
 @final
@@ -71,6 +72,11 @@ class Budget:
             begin_call()
 
     def text_cost(self, data: bytes) -> int:
+        """Tokens enough to spell it. A long text is cut from its end, so that those that end alike share."""
+        if len(data) > _CHUNK_BYTES:
+            stops = range(len(data), 0, -_CHUNK_BYTES)
+            costs = [self.text_cost(data[max(stop - _CHUNK_BYTES, 0) : stop]) for stop in stops]
+            return min(sum(costs), UNBOUNDED)
         cost = self._costs.get(data)
         if cost is None:
             tokens = self.scanner.trie.encode(data, self.banned)
@@ -96,6 +102,8 @@ class Budget:
         return cost
 
     def can_finish(self, lexeme: Lexeme, then: Continuation, room: int) -> bool:
+        if lexeme.least_ending() > room * self.scanner.trie.longest:
+            return False
         for data, tag in lexeme.endings():
             cost = self.text_cost(data)
             if self.has_every_byte and isinstance(lexeme, Partial):
@@ -111,8 +119,12 @@ class Budget:
         """Tokens enough to end the lexeme, in any state that `takes_any` passes over."""
         cost = self._costs.get(lexeme)
         if cost is None:
-            costs = [self.text_cost(state.endings()[0][0]) for state in lexeme.states_in_stretch()]
-            cost = self._costs[lexeme] = max(costs) if costs else lexeme.longest_ending()
+            states = lexeme.states_in_stretch()
+            if states and all(state.least_ending() <= _CHUNK_BYTES for state in states):
+                cost = max([self.text_cost(state.endings()[0][0]) for state in states])
+            else:
+                cost = lexeme.longest_ending()
+            self._costs[lexeme] = cost
         return cost
 
     def witness(self, trail: Trail) -> list[int] | None:
@@ -151,7 +163,8 @@ class Budget:
             if data
         ]
         for cost, index, data in sorted(ways):
-            if cost >= UNBOUNDED or self.is_weary():
+            is_hopeless = cost > self.limit and len(data) > _CHUNK_BYTES
+            if cost >= UNBOUNDED or is_hopeless or self.is_weary():
                 return
             following = along(self.machine, trail, trail.state.threads[index], data)
             found.append(None if following is None else self._tokens_after(data, following))

@@ -103,6 +103,10 @@ class Lexeme:
         """Short ways to an accepting state, each with its tag."""
         return [(b"", self.tag)]
 
+    def least_ending(self) -> int:
+        """No ending has fewer bytes."""
+        return 0
+
     def longest_ending(self) -> int:
         """A bound on the bytes of the shortest ending, here and in every later state."""
         return 0

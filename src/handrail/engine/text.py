@@ -106,6 +106,9 @@ class Partial(Lexeme):
                 found += [(self.prefix.rest_of(code) + rest, tag) for rest, tag in target.endings()]
         return found
 
+    def least_ending(self) -> int:
+        return self.owner.least_ending()
+
     def longest_ending(self) -> int:
         return self.owner.longest_ending()
 
@@ -283,8 +286,12 @@ class Text(CharLexeme):
         if self._ending is None:
             text = example(self.expression)
             data = spell(text, True) + b'"' if self.is_quoted else text.encode()
+            charge(len(data))
             self._ending = (data, self.expression.after_text(text).tag if self.tag else 0)
         return [self._ending]
+
+    def least_ending(self) -> int:
+        return self.expression.min_length
 
     def longest_ending(self) -> int:
         if self._longest_ending < 0:
