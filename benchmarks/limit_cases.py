@@ -66,6 +66,7 @@ FREE = hr.text()
 LIST = hr.json_schema({"type": "array"})
 UNIQUE = hr.json_schema({"uniqueItems": True})
 AMBIGUOUS = {"anyOf": [{"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "maxItems": 5}]}
+PAIRS = 'start: start start | "a"'
 MILLION_ROOTS = 'start: start~1000000 start | "a"'
 UNIT_RULES = 'start: r0\nr5000: "(" start ")" | "a"\n' + "".join(f"r{n}: r{n + 1}\n" for n in range(5_000))
 DEEPEST_REGEX = "(a|b" * limits.PATTERN_NESTING + ")*" * limits.PATTERN_NESTING
@@ -101,6 +102,7 @@ PAST = [
     Case(
         "CALL_WORK", "finishing a billion items", lambda: hr.repeat(LIST, 10**9).matcher(VOCAB).completion()
     ),
+    Case("CALL_WORK", "every way to pair 5,000 letters", lambda: hr.grammar(PAIRS).matches("a" * 5_000)),
     Case("CALL_WORK", "a regex of 3,000,000 dots", lambda: hr.regex("a." * 3_000_000)),
     Case("CALL_WORK", "finishing a root of a million roots", lambda: write(hr.grammar(MILLION_ROOTS), "aa")),
     Case("CALL_WORK", "finishing 100,000 keys", lambda: write(hr.json_schema({"minProperties": 10**5}), "{")),

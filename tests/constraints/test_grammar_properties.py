@@ -8,6 +8,7 @@ import lark
 import pytest
 
 import handrail as hr
+from handrail.engine.work import spent
 from tests.oracles import walk, walk_within_budget
 
 ROUNDS = int(os.environ.get("HANDRAIL_EXAMPLES", "40"))
@@ -68,3 +69,29 @@ def check_grammar(source, rng):
 def test_generated_grammars_mean_what_they_do_in_lark(seed):
     rng = random.Random(seed)
     check_grammar(random_grammar(rng), rng)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'start: start start | "a" | "b" start "b"',
+        'start: start start start "b"? | "a" | "ab"',
+        'start: x "b" | y\nx: x y | y x | "b"\ny: y y | "a" | "bb" |',
+        'start: "a" start? start? | start "b" start',
+    ],
+)
+def test_long_texts_of_ambiguous_grammars_mean_what_they_do_in_lark(source):
+    rng = random.Random(source)
+    parser, constraint = lark.Lark(source, lexer="dynamic_complete", ambiguity="forest"), hr.grammar(source)
+    texts = ["".join(rng.choices("ab", [3, 1], k=rng.randint(10, 18))) for _ in range(60)]
+    verdicts = [parses(parser, text) for text in texts]
+    assert [constraint.matches(text) for text in texts] == verdicts
+    assert len(set(verdicts)) == 2
+
+
+def test_a_step_of_the_most_ambiguous_grammar_takes_work_linear_in_the_text():
+    def work_of_last_step(letter, count):
+        assert hr.grammar(f'start: start start | "{letter}"').matches(letter * count)
+        return spent()
+
+    assert 0 < work_of_last_step("p", 400) < 5 * work_of_last_step("q", 100)

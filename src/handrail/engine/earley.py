@@ -5,7 +5,7 @@ So equal contexts are one interned set, with its transitions, however long the t
 
 from __future__ import annotations
 
-from typing import final
+from typing import Final, final
 
 from mypy_extensions import mypyc_attr
 
@@ -24,6 +24,9 @@ from handrail.engine.threads import DONE, Continuation, Expansion, Part, Switch,
 from handrail.engine.trie import Exit
 from handrail.engine.work import spend
 from handrail.limits import STEP_WORK
+
+_FEW_ITEMS: Final = 4
+_MERGE_WORK: Final = 10
 
 
 @final
@@ -135,7 +138,7 @@ class Chart(Memoising):
         if found is None:
             items: Items = {}
             for member in sets:
-                items.update(member.items)
+                _add(member.items, items)
             found = self._merged[key] = self.intern(items)
         return found
 
@@ -192,13 +195,16 @@ class EarleySet(Memoising):
         found: Items = {}
         count = len(pending)
         spread = self.prediction.spread(first, grammar)
+        completed: list[Item] = []
         for item in self.items.values():
             if grammar.symbol_at[item.dot] in spread.symbols and _move(item, found):
-                known = item.origin._known_after(item.head)
-                if known is None:
-                    pending.append((item.origin, item.head))
-                else:
-                    found.update(known)
+                completed.append(item)
+        for item in completed if len(completed) <= _FEW_ITEMS else _uncovered(completed, grammar):
+            known = item.origin._known_after(item.head)
+            if known is None:
+                pending.append((item.origin, item.head))
+            else:
+                _add(known, found)
         if len(pending) > count:
             return None
         for dot in spread.dots:
@@ -281,6 +287,33 @@ class EarleySet(Memoising):
             size = rests[item.dot + 1] + (item.origin._sizes or {})[item.head]
             sizes[symbol] = min(size, sizes.get(symbol, UNBOUNDED))
         self._sizes = self.prediction.finish(sizes, rests, grammar)
+
+
+def _add(items: Items, found: Items) -> None:
+    spend(_MERGE_WORK * len(items))
+    found.update(items)
+
+
+def _uncovered(completed: list[Item], grammar: Productions) -> list[Item]:
+    """Those that completing another does not complete in turn. In `a: a a` that is one, however many."""
+    kept: list[Item] = []
+    covered: set[int] = set()
+    for item in sorted(completed, key=_origin_id, reverse=True):  # an origin is older than its set
+        key = grammar.item_key(0, item.origin.id, item.head)
+        if key in covered:
+            continue
+        covered.add(key)
+        kept.append(item)
+        spend(2 * _MERGE_WORK * len(item.origin.items))
+        symbols = item.origin.prediction.spread(item.head, grammar).symbols
+        for outer in item.origin.items.values():
+            if grammar.symbol_at[outer.dot] in symbols and grammar.can_end_at[outer.dot + 1]:
+                covered.add(grammar.item_key(0, outer.origin.id, outer.head))
+    return kept
+
+
+def _origin_id(item: Item) -> int:
+    return item.origin.id
 
 
 def _move(item: Item, found: Items) -> bool:
