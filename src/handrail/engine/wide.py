@@ -40,7 +40,7 @@ class WideChars:
         """The ranks of the tokens with a wide character that is no member, as starts and stops."""
         if members.id in self._strays:
             return self._strays[members.id]
-        bounds: Any = np.append(as_array(members.bounds), CODE_END * 2)
+        bounds: Any = np.concatenate((as_array(members.bounds), [CODE_END * 2]))
         index = np.searchsorted(bounds, self._lowest, "right")
         is_stray = (index & 1 == 0) & (bounds[index] > self._highest)
         starts, stops, ranges = self._start, self._stop, vec[i32]()

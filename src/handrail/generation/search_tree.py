@@ -130,8 +130,8 @@ class SearchTree:
         node.raw_log_probabilities = distribution.log_probabilities[node.token_ids]
         if len(kept) < len(token_ids):
             scores[kept] = -math.inf
-            node.token_ids = np.append(node.token_ids, REST)
-            node.log_probabilities = np.append(node.log_probabilities, log_sum_exp(scores))
+            node.token_ids = np.concatenate((node.token_ids, [REST]))
+            node.log_probabilities = np.concatenate((node.log_probabilities, [log_sum_exp(scores)]))
 
 
 def work_limit(request: Request) -> int:
